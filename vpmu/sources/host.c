@@ -1,0 +1,174 @@
+/* Which events this host has, and how many it can count at once. */
+#include <vpmu/host.h>
+
+#include "base/macros.h"
+#include "vpmu/sources/perf.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { MOST_COUNTERS = 8 };
+
+static const uint64_t intel_codes[VPMU_MEANINGS] = {
+	[VPMU_CYCLES] = 0x003c,     [VPMU_REF_CYCLES] = 0x0300,    [VPMU_INSTRUCTIONS] = 0x00c0,
+	[VPMU_BRANCHES] = 0x00c4,   [VPMU_BRANCH_MISSES] = 0x00c5, [VPMU_LLC_REFERENCES] = 0x4f2e,
+	[VPMU_LLC_MISSES] = 0x412e,
+};
+
+/*
+ * A Zen core has no L3 events of its own, and perf's generic cache events stop at the L2. What it has is
+ * data-cache fills by supplier: 0x02 is the core complex's L3, and 0x5c is everything beyond it.
+ */
+static const uint64_t zen_codes[VPMU_MEANINGS] = {
+	[VPMU_CYCLES] = 0x0076,        [VPMU_INSTRUCTIONS] = 0x00c0, [VPMU_BRANCHES] = 0x00c2,
+	[VPMU_BRANCH_MISSES] = 0x00c3, [VPMU_L1D_ACCESSES] = 0x0729, [VPMU_L1D_MISSES] = 0xc860,
+	[VPMU_L2_REFERENCES] = 0xff60, [VPMU_L2_MISSES] = 0x0964,    [VPMU_LLC_REFERENCES] = 0x5e44,
+	[VPMU_LLC_MISSES] = 0x5c44,
+};
+
+void vpmu_host_identify(struct vpmu_host *host)
+{
+	unsigned top, vendor, unused, signature;
+
+	__cpuid(0, top, vendor, unused, unused);
+	__cpuid(1, signature, unused, unused, unused);
+	unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+
+	*host = (struct vpmu_host){ .signature = signature };
+	if (vendor == signature_INTEL_ebx && top >= 0xa) {
+		host->family = VPMU_FAMILY_INTEL;
+		memcpy(host->codes, intel_codes, sizeof host->codes);
+	} else if (vendor == signature_AMD_ebx && family >= 0x17) {
+		host->family = VPMU_FAMILY_ZEN;
+		memcpy(host->codes, zen_codes, sizeof host->codes);
+		if (family == 0x17) { /* Zen 1 and 2 count demand fills only, and have no supplier 0x04 */
+			host->codes[VPMU_LLC_REFERENCES] = 0x5a43;
+			host->codes[VPMU_LLC_MISSES] = 0x5843;
+		}
+	}
+}
+
+static int open_in_group(const struct vpmu_host *host, const struct vpmu_event *event, unsigned flags,
+                         pid_t thread, int cpu, int leader)
+{
+	bool native = event->family != VPMU_FAMILY_NONE && event->family == host->family;
+	uint64_t code = native ? event->code : host->codes[event->meaning];
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_RAW,
+		.size = sizeof attr,
+		.config = code | event->modifiers,
+		.sample_period = flags & VPMU_OPEN_SAMPLING ? PERF_FAR_PERIOD : 0,
+		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+		.disabled = !!(flags & VPMU_OPEN_DISABLED),
+		.pinned = !!(flags & VPMU_OPEN_PINNED),
+		.exclude_user = !(event->rings & VPMU_USER),
+		.exclude_kernel = !(event->rings & VPMU_KERNEL),
+		.exclude_host = !!(flags & VPMU_OPEN_GUEST_ONLY),
+	};
+
+	if (!code || !host->codes[VPMU_CYCLES]) {
+		errno = ENOENT;
+		return -1;
+	}
+	return (int)syscall(SYS_perf_event_open, &attr, thread, cpu, leader, PERF_FLAG_FD_CLOEXEC);
+}
+
+int vpmu_host_open(const struct vpmu_host *host, const struct vpmu_event *event, unsigned flags, pid_t thread,
+                   int cpu)
+{
+	return open_in_group(host, event, flags, thread, cpu, -1);
+}
+
+/* The kernel refuses a group that could never be on the PMU all at once, so one measures the room. */
+struct trial {
+	const struct vpmu_host *host;
+	int fds[4 * MOST_COUNTERS];
+	unsigned size;
+};
+
+static bool fits(struct trial *trial, enum vpmu_meaning meaning)
+{
+	struct vpmu_event event = { .meaning = meaning, .rings = VPMU_USER | VPMU_KERNEL };
+	int fd = open_in_group(trial->host, &event, VPMU_OPEN_GUEST_ONLY | VPMU_OPEN_DISABLED * !trial->size,
+	                       0, -1, trial->size ? trial->fds[0] : -1);
+
+	if (fd >= 0)
+		trial->fds[trial->size++] = fd;
+	return fd >= 0;
+}
+
+static bool watchdog_runs(void)
+{
+	FILE *file = fopen("/proc/sys/kernel/nmi_watchdog", "re");
+	bool runs = file && fgetc(file) == '1';
+
+	if (file)
+		fclose(file);
+	return runs;
+}
+
+/* Returns 0, or the errno with which the host refused the very first event. */
+static int measure(struct vpmu_host *host, unsigned reserved)
+{
+	static const enum vpmu_meaning fixed[] = { VPMU_INSTRUCTIONS, VPMU_CYCLES, VPMU_REF_CYCLES };
+	struct trial trial = { .host = host };
+	unsigned general = 0;
+
+	if (watchdog_runs() && !fits(&trial, VPMU_CYCLES))
+		return errno;
+	while (general < MOST_COUNTERS + MIN(reserved, MOST_COUNTERS) && fits(&trial, VPMU_BRANCHES))
+		general++;
+	int refusal = general ? 0 : errno;
+
+	host->counters = general > reserved ? general - reserved : 0;
+	while (general && host->fixed_counters < COUNT_OF(fixed) && fits(&trial, fixed[host->fixed_counters]))
+		host->fixed_counters++;
+	while (trial.size)
+		close(trial.fds[--trial.size]);
+	return refusal;
+}
+
+static enum vpmu_access try_counters(struct vpmu_host *host, unsigned reserved, struct vpmu_error *error)
+{
+	static const char none[] = "use a bare-metal host, or the lab (scripts/lab)";
+
+	if (host->family == VPMU_FAMILY_NONE) {
+		vpmu_fail(error, "vpmu knows the counters of Intel and AMD Zen processors only; %s", none);
+		return VPMU_ACCESS_NO_COUNTERS;
+	}
+	if (access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0) {
+		vpmu_fail(error, "this host has two kinds of core, which count differently; %s", none);
+		return VPMU_ACCESS_NO_COUNTERS;
+	}
+	errno = access("/sys/bus/event_source/devices/cpu", F_OK) ? ENOENT : measure(host, reserved);
+	if (errno == EACCES || errno == EPERM) {
+		vpmu_fail(error, "this user may not count guest kernels' events; run as root, or "
+		                 "'sysctl kernel.perf_event_paranoid=0'");
+		return VPMU_ACCESS_DENIED;
+	}
+	if (errno == ENOENT || errno == EOPNOTSUPP || errno == ENODEV || errno == ENOSYS) {
+		vpmu_fail(error, "this host has no hardware counters; %s", none);
+		return VPMU_ACCESS_NO_COUNTERS;
+	}
+	if (errno) {
+		vpmu_fail(error,
+		          "the host refused a counter (%m); see whether 'perf stat -e branches true' works");
+		return VPMU_ACCESS_DENIED;
+	}
+	return VPMU_ACCESS_OK;
+}
+
+enum vpmu_access vpmu_host_probe(struct vpmu_host *host, unsigned reserved, struct vpmu_error *error)
+{
+	vpmu_host_identify(host);
+	enum vpmu_access access = try_counters(host, reserved, error);
+
+	if (access != VPMU_ACCESS_OK)
+		memset(host->codes, 0, sizeof host->codes);
+	return access;
+}
