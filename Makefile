@@ -1,0 +1,55 @@
+# `make` builds build/vpmu and build/libvpmu.a. See README.md for the other targets.
+
+BUILD ?= build
+OBJ := $(BUILD)/obj
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion -Wformat=2 -Wstrict-prototypes \
+	-Wmissing-prototypes -Wvla -Wwrite-strings -Wundef -Werror
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
+COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
+LIBRARIES := -larchive -lcsv -lelf -lhwloc -ljansson -lm -pthread
+
+sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))
+objects = $(patsubst %.c,$(OBJ)/%.o,$(call sources,$(1)))
+
+LIBVPMU := $(BUILD)/libvpmu.a
+# The monitor and the host's side, as the command and the unit tests link them.
+INTERNALS := $(OBJ)/libinternal.a
+INIT_SOURCES := $(wildcard vmm/init/*.c) base/io.c vpmu/error.c
+
+.PHONY: all packages demo clean
+.DELETE_ON_ERROR:
+all: $(BUILD)/vpmu $(LIBVPMU)
+
+packages:
+	@scripts/packages build
+
+$(BUILD)/vpmu: $(call objects,cli) $(INTERNALS) $(LIBVPMU)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
+
+$(LIBVPMU): $(call objects,vpmu)
+$(INTERNALS): $(call objects,base host vmm) $(OBJ)/blobs.o
+$(LIBVPMU) $(INTERNALS):
+	rm -f $@ && $(AR) rcs $@ $^
+
+$(OBJ)/%.o: %.c | packages
+	@mkdir -p $(@D)
+	$(COMPILE) $(WARNINGS) -c -o $@ $<
+
+$(OBJ)/blobs.o: vmm/boot/blobs.S $(OBJ)/init $(OBJ)/dsdt.aml
+	$(CC) -Wa,-I$(OBJ) -c -o $@ $<
+
+# The guest's first process runs before any library is there, whatever CFLAGS ask of the rest.
+$(OBJ)/init: $(INIT_SOURCES) $(wildcard vmm/init/*.h base/*.h) | packages
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) $(WARNINGS) -Os -static -s -ffunction-sections -Wl,--gc-sections -o $@ $(INIT_SOURCES)
+
+$(OBJ)/dsdt.aml: vmm/boot/dsdt.asl vmm/layout.h | packages
+	@mkdir -p $(@D)
+	$(CC) -E -P -x c -I. -o $(OBJ)/dsdt.dsl $<
+	iasl -vs -we -p $(OBJ)/dsdt $(OBJ)/dsdt.dsl >$(OBJ)/dsdt.log
+
+clean:
+	rm -rf $(BUILD)
+
+-include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

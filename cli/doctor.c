@@ -1,0 +1,112 @@
+#include "cli/cli.h"
+
+#include "base/io.h"
+#include "base/units.h"
+#include "host/reserve.h"
+#include "vmm/boot/image.h"
+#include "vmm/command/virtiofsd.h"
+#include "vmm/kvm.h"
+#include "vmm/pmu/check.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+__attribute__((format(printf, 3, 4))) static void finding(const char *subject, bool good, const char *format,
+                                                          ...)
+{
+	va_list arguments;
+
+	printf("%-4s%-21s", good ? "ok" : "no", subject);
+	va_start(arguments, format);
+	vprintf(format, arguments);
+	va_end(arguments);
+	putchar('\n');
+}
+
+static void examine_kvm(void)
+{
+	struct vpmu_error error;
+	int kvm = kvm_open(&error);
+
+	finding("KVM access", kvm >= 0, "%s", kvm >= 0 ? "/dev/kvm opens" : error.text);
+	if (kvm < 0)
+		return;
+	bool hardware = kvm_kind() == KVM_HARDWARE, served = rdpmc_check(kvm, &error) == 0;
+
+	finding("KVM kind", hardware, "%s", hardware ? "hardware virtualization" : SOFTWARE_KVM_WARNING);
+	finding("RDPMC", served, "%s", served ? "can be served" : error.text);
+	close_fd(&kvm);
+}
+
+static void examine_counters(void)
+{
+	struct vpmu_error error;
+	struct vpmu_host host;
+	struct cache caches[MAX_CACHES];
+	char paranoid[16], watchdog[16];
+	enum vpmu_access access = vpmu_host_probe(&host, METER_RESERVED_COUNTERS, &error);
+	size_t cache_count = caches_find(caches);
+	int whole_cpu = meter_open_cpu(&host, sched_getcpu());
+
+	read_text("/proc/sys/kernel/nmi_watchdog", watchdog, sizeof watchdog);
+	if (access == VPMU_ACCESS_OK)
+		finding("counters", host.counters, "a guest counts %u events at once, as model %s%s",
+		        host.counters + host.fixed_counters, vpmu_model_info(vpmu_model_for(&host))->name,
+		        *watchdog == '1' ? "; 'sysctl kernel.nmi_watchdog=0' frees one more" : "");
+	else
+		finding("counters", false, "%s", error.text);
+
+	read_text("/proc/sys/kernel/perf_event_paranoid", paranoid, sizeof paranoid);
+	paranoid[strcspn(paranoid, "\n")] = '\0';
+	if (access == VPMU_ACCESS_NO_COUNTERS)
+		finding("perf_event_paranoid", true, "%s, but there are no counters for it to guard",
+		        paranoid);
+	else
+		finding("perf_event_paranoid", whole_cpu >= 0, "%s: %s", paranoid,
+		        whole_cpu >= 0
+		                ? "this user may count guests and the whole host"
+		                : "occupancy needs the host's own misses too; run as root, or 'sysctl kernel.perf_event_paranoid=0'");
+	close_fd(&whole_cpu);
+
+	if (!cache_count)
+		finding("occupancy", false,
+		        "the host describes no L3 cache; use one that has, or the lab (scripts/lab)");
+	else
+		finding("occupancy", access == VPMU_ACCESS_OK, "%zu last-level cache%s of %s%s", cache_count,
+		        cache_count == 1 ? "" : "s", format_size(caches[0].bytes).text,
+		        access == VPMU_ACCESS_OK ? "" : ", but it is unavailable without counters");
+}
+
+static int run(int argc, char **argv, struct vpmu_error *error)
+{
+	char kernel[PATH_MAX];
+
+	if (argc > 1)
+		return vpmu_fail(error, "'%s': doctor takes no arguments; leave it out", argv[1]);
+	examine_kvm();
+	examine_counters();
+	bool real_time = reserve_check(error) == 0;
+
+	finding("real-time rights", real_time, "%s", real_time ? "--rt can make reservations" : error->text);
+	bool found = image_find(kernel, error) == 0;
+
+	finding("guest kernel", found, "%s", found ? kernel : error->text);
+	const char *virtiofsd = virtiofsd_find(error);
+
+	finding("virtiofsd", virtiofsd, "%s", virtiofsd ? virtiofsd : error->text);
+	return 0;
+}
+
+const struct command doctor_command = {
+	.name = "doctor",
+	.purpose = "say what this host can do, and how to get the rest",
+	.help = "Usage: vpmu doctor\n"
+		"\n"
+		"Checks KVM, the counters, the rights to use them and the files that a guest needs. Each line\n"
+		"begins with ok or no, and a no says what to do about it.\n"
+		"\n"
+		"Example: vpmu doctor | grep ^no\n",
+	.run = run,
+	.failure_status = 1,
+};

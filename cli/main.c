@@ -1,0 +1,111 @@
+#include "cli/cli.h"
+
+#include "base/macros.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const struct command *const commands[] = { &run_command, &report_command, &doctor_command,
+	                                          &accountant_command };
+
+void say(const char *text)
+{
+	char line[sizeof(struct vpmu_error) + 16];
+
+	/* Messages quote users' text, which may hold anything. */
+	snprintf(line, sizeof line, "%s", text);
+	for (char *at = line; *at; at++)
+		if ((unsigned char)*at < ' ' || *at == 0x7f)
+			*at = '?';
+	fprintf(stderr, "vpmu: %s\n", line);
+}
+
+int next_option(int argc, char **argv, const struct option *options, bool stop_early,
+                struct vpmu_error *error)
+{
+	int option = getopt_long(argc, argv, stop_early ? "+:" : ":", options, NULL);
+	bool is_short = option == '?' && optopt && strncmp(argv[optind - 1], "--", 2) != 0;
+	char letter[] = { '-', (char)optopt, '\0' };
+
+	if (option != '?' && option != ':')
+		return option;
+	vpmu_fail(error, "%s %s; see 'vpmu %s --help'", is_short ? letter : argv[optind - 1],
+	          option == ':' ? "needs a value" : "is not an option here", argv[0]);
+	return OPTIONS_BAD;
+}
+
+static void print_commands(FILE *file)
+{
+	fputs("Usage: vpmu COMMAND [OPTION...]\n\nA virtual PMU and cache accounting for KVM guests.\n\n",
+	      file);
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (commands[i]->purpose)
+			fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
+	fputs("\nEach has --help.\n", file);
+}
+
+static bool is_help(const char *argument)
+{
+	return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
+/* Only the options before any other word are ours to look at: the rest may be a guest's command. */
+static bool wants_help(char **arguments)
+{
+	for (; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0; arguments++)
+		if (is_help(*arguments))
+			return true;
+	return false;
+}
+
+static void prepare_descriptors(void)
+{
+	struct rlimit files;
+
+	/* A closed standard stream would give its number to the next file, which would then get the guest's
+	 * output. */
+	for (int fd = 0; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0)
+			open("/dev/null", O_RDWR);
+	/* 64 VCPUs need more than the usual soft limit. */
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+		files.rlim_cur = files.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &files);
+	}
+}
+
+static int dispatch(const struct command *command, int argc, char **argv)
+{
+	struct vpmu_error error;
+
+	if (wants_help(argv + 1))
+		return fputs(command->help, stdout) < 0;
+	prepare_descriptors();
+	int status = command->run(argc, argv, &error);
+
+	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
+		status = vpmu_fail(&error, "cannot write to standard output: %m; send it elsewhere");
+	if (status < 0)
+		say(error.text);
+	return status < 0 ? command->failure_status : status;
+}
+
+int main(int argc, char **argv)
+{
+	struct vpmu_error error;
+
+	if (argc < 2 || is_help(argv[1]) || strcmp(argv[1], "help") == 0) {
+		print_commands(argc < 2 ? stderr : stdout);
+		return argc < 2;
+	}
+	for (size_t i = 0; i < COUNT_OF(commands); i++)
+		if (strcmp(argv[1], commands[i]->name) == 0)
+			return dispatch(commands[i], argc - 1, argv + 1);
+	vpmu_fail(&error, "'%s' is not a command; see 'vpmu --help'", argv[1]);
+	say(error.text);
+	return EXIT_FAILURE;
+}

@@ -1,0 +1,240 @@
+#include "cli/cli.h"
+
+#include "base/macros.h"
+#include "base/units.h"
+#include "cli/guest_options.h"
+#include "host/reserve.h"
+#include "vmm/kvm.h"
+#include "vmm/vmm.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+/* Above any status that a program usually gives, and below those that a shell gives for one that did not run.
+ */
+enum { STATUS_FAILURE = 125 };
+
+#define MIN_MEMORY (2 * MIB)
+
+_Static_assert((int)VM_MAX_CPUS <= (int)MAX_GUEST_VCPUS, "every VCPU can be accounted");
+
+struct run {
+	struct vm_config vm;
+	bool automatic; /* --pmu auto */
+	struct guest_options options;
+	struct vpmu_host host;
+	struct member *member;
+};
+
+static int set_memory(struct vm_config *vm, const char *value, struct vpmu_error *error)
+{
+	struct sysinfo host;
+
+	sysinfo(&host);
+	uint64_t most = ((uint64_t)host.totalram + host.totalswap) * host.mem_unit;
+
+	if (!parse_size(value, &vm->memory))
+		return vpmu_fail(error, "--memory %s: that is not a size; give one such as 256M or 2G",
+		                 value);
+	if (vm->memory < MIN_MEMORY)
+		return vpmu_fail(error, "--memory %s: no guest fits in that; give at least %s, with the unit",
+		                 value, format_size(MIN_MEMORY).text);
+	if (vm->memory > most)
+		return vpmu_fail(error, "--memory %s: this host has only %s; ask for less", value,
+		                 format_size(most).text);
+	vm->memory = roundup(vm->memory, PAGE);
+	return 0;
+}
+
+static int set_pmu(struct run *run, const char *value, struct vpmu_error *error)
+{
+	run->automatic = strcasecmp(value, "auto") == 0;
+	run->vm.model = vpmu_model_find(value);
+	run->vm.pmu = strcasecmp(value, "none") == 0  ? VM_PMU_NONE
+	              : strcasecmp(value, "kvm") == 0 ? VM_PMU_KVM
+	                                              : VM_PMU_MODEL;
+	if (run->automatic || run->vm.model || run->vm.pmu != VM_PMU_MODEL)
+		return 0;
+	vpmu_fail(error, "--pmu %.80s: there is no such model; choose from auto, none, kvm", value);
+	for (size_t i = 0; vpmu_model_at(i); i++)
+		vpmu_fail(error, "%s, %s", error->text, vpmu_model_info(vpmu_model_at(i))->name);
+	return -1;
+}
+
+static int set_option(struct run *run, int option, const char *value, struct vpmu_error *error)
+{
+	uint64_t cpus;
+
+	switch (option) {
+	case 'k':
+		run->vm.kernel = value;
+		return 0;
+	case 'i':
+		run->vm.initrd = value;
+		return 0;
+	case 'a':
+		run->vm.append = value;
+		return 0;
+	case 'd':
+		if (run->vm.disk)
+			return vpmu_fail(
+				error,
+				"--disk %s: a guest has one disk, and this is the second; leave one out",
+				value);
+		run->vm.disk = value;
+		return 0;
+	case 'c':
+		if (!parse_count(value, &cpus) || cpus < 1 || cpus > VM_MAX_CPUS)
+			return vpmu_fail(error, "--cpus %s: give a number from 1 to %d", value, VM_MAX_CPUS);
+		run->vm.cpus = (unsigned)cpus;
+		return 0;
+	case 'm':
+		return set_memory(&run->vm, value, error);
+	case 'u':
+		return set_pmu(run, value, error);
+	default:
+		return guest_options_set(&run->options, option, value, error);
+	}
+}
+
+static int parse(struct run *run, int argc, char **argv, struct vpmu_error *error)
+{
+	static const struct option options[] = {
+		{ "kernel", required_argument, NULL, 'k' },
+		{ "initrd", required_argument, NULL, 'i' },
+		{ "append", required_argument, NULL, 'a' },
+		{ "disk", required_argument, NULL, 'd' },
+		{ "cpus", required_argument, NULL, 'c' },
+		{ "memory", required_argument, NULL, 'm' },
+		{ "pmu", required_argument, NULL, 'u' },
+		GUEST_OPTIONS,
+		{ NULL, 0, NULL, 0 },
+	};
+	int option;
+
+	while ((option = next_option(argc, argv, options, true, error)) >= 0)
+		if (set_option(run, option, optarg, error))
+			return -1;
+	if (option == OPTIONS_BAD)
+		return -1;
+	run->vm.command = optind < argc ? argv + optind : NULL;
+	if (!run->vm.command && !run->vm.kernel && !run->vm.initrd && !run->vm.disk)
+		return vpmu_fail(
+			error,
+			"there is nothing to run; give a command after --, or a --kernel, --initrd or --disk");
+	return 0;
+}
+
+static void on_doubt(void *context, unsigned vcpu, enum vpmu_doubt doubt, const char *event)
+{
+	static const struct {
+		const char *note, *meaning;
+	} doubts[] = {
+		[VPMU_DOUBT_UNBACKED] = { "unbacked",
+		                          "stands still, because this host cannot count it; see 'vpmu doctor'" },
+		[VPMU_DOUBT_LOST] = { "lost",
+		                      "is too low, because the host had no counter free; stop the host's own perf "
+		                      "sessions, or count fewer events" },
+	};
+	struct run *run = context;
+	char text[256];
+
+	snprintf(text, sizeof text, "%s:%s", doubts[doubt].note, event);
+	if (!member_note(run->member, vcpu, text))
+		return;
+	snprintf(text, sizeof text, "warning: the guest's count of %s %s", event, doubts[doubt].meaning);
+	say(text);
+}
+
+/* Leaves in `warning` what the guest must do without, if anything. It is said only once the guest is sure to
+ * start. */
+static int choose_pmu(struct run *run, struct vpmu_error *warning, struct vpmu_error *error)
+{
+	enum vpmu_access access = vpmu_host_probe(&run->host, METER_RESERVED_COUNTERS, error);
+
+	*warning->text = '\0';
+	if (access == VPMU_ACCESS_DENIED && run->vm.pmu == VM_PMU_MODEL)
+		return vpmu_fail(error, "%s, or do without counters with --pmu none", error->text);
+	if (run->automatic) {
+		run->vm.model = vpmu_model_for(&run->host);
+		run->vm.pmu = access == VPMU_ACCESS_OK ? VM_PMU_MODEL : VM_PMU_NONE;
+	}
+	if (access != VPMU_ACCESS_OK &&
+	    (run->automatic || run->vm.pmu == VM_PMU_MODEL || run->options.member.recording))
+		vpmu_fail(warning, "warning: the guest %s and its occupancy is unavailable: %s",
+		          run->vm.pmu == VM_PMU_MODEL ? "counts nothing" : "has no PMU", error->text);
+	return 0;
+}
+
+static int run_guest(struct run *run, struct vm *vm, const struct vpmu_error *warning,
+                     struct vpmu_error *error)
+{
+	struct guest *guest = &run->options.guest;
+	struct reserve *reserve = NULL;
+	int status = -1;
+
+	guest->vcpus = run->vm.cpus;
+	for (unsigned i = 0; i < guest->vcpus; i++)
+		guest->threads[i] = vm_thread_id(vm, i);
+	run->member = member_join(guest, &run->options.member, error);
+	if (run->member && (reserve = reserve_start(guest, error))) {
+		if (*warning->text)
+			say(warning->text);
+		if (vm_boots_linux(vm) && kvm_kind() == KVM_SOFTWARE)
+			say("warning: " SOFTWARE_KVM_WARNING);
+		status = vm_run(vm, error);
+	}
+	reserve_stop(reserve);
+	member_leave(run->member);
+	return status;
+}
+
+static int run(int argc, char **argv, struct vpmu_error *error)
+{
+	struct run run = {
+		.vm = { .cpus = 1,
+		        .memory = 512 * MIB,
+		        .pmu = VM_PMU_MODEL,
+		        .host = &run.host,
+		        .doubt = on_doubt,
+		        .context = &run },
+		.automatic = true,
+	};
+	struct vpmu_error warning;
+
+	guest_options_init(&run.options);
+	run.options.member.host = &run.host;
+	if (parse(&run, argc, argv, error) ||
+	    (run.options.guest.reservation.budget_ns && reserve_check(error)) ||
+	    choose_pmu(&run, &warning, error))
+		return -1;
+	struct vm *vm = vm_create(&run.vm, error);
+	int status = vm ? run_guest(&run, vm, &warning, error) : -1;
+
+	vm_destroy(vm);
+	return status;
+}
+
+const struct command run_command = {
+	.name = "run",
+	.purpose = "run a command, or boot a kernel, in a guest with a virtual PMU",
+	.help = "Usage: vpmu run [OPTION...] [-- COMMAND...]\n"
+		"\n"
+		"Runs the host's COMMAND in a new Linux guest, in the current directory. Without one, boots\n"
+		"the given kernel, initrd or disk with its serial console on standard input and output.\n"
+		"\n"
+		"  --kernel FILE        a bzImage, ELF vmlinux or multiboot ELF (default: the best in /boot)\n"
+		"  --initrd FILE        an initramfs, or a multiboot module\n"
+		"  --append TEXT        more kernel arguments\n"
+		"  --disk FILE          a raw disk, as /dev/vda\n"
+		"  --cpus N             1 to 64 (default: 1)\n"
+		"  --memory SIZE        (default: 512M)\n"
+		"  --pmu MODEL          auto, arch, zen, kvm for KVM's own, or none (default: auto)\n" GUEST_OPTIONS_HELP
+		"\n"
+		"The exit status is the command's, or 125 if vpmu or the guest failed.\n"
+		"\n"
+		"Example: vpmu run -- perf stat -e instructions,cache-misses ./prog\n",
+	.run = run,
+	.failure_status = STATUS_FAILURE,
+};

@@ -1,0 +1,28 @@
+/* The accountant's books: who has missed how often, and so who holds how much of each cache. */
+#ifndef HOST_LEDGER_H
+#define HOST_LEDGER_H
+
+#include "host/protocol.h"
+
+struct ledger;
+
+struct ledger *ledger_create(void);
+void ledger_destroy(struct ledger *ledger);
+/* Whether any VCPU is being metered, so that the books need updating now and then. */
+bool ledger_is_busy(const struct ledger *ledger);
+size_t ledger_room(const struct ledger *ledger);
+
+/* Takes the guest's meters, METER_KINDS for each VCPU, or none for NULL. Returns the ID of its VCPU 0. */
+uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int *meters);
+void ledger_note(struct ledger *ledger, uint64_t id, const char *notes);
+/* Closes the accounts of a run of VCPUs. Their lines become the host's. */
+void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count);
+/* Forgets the VCPUs that were retired no later than this. */
+void ledger_forget(struct ledger *ledger, uint64_t time_ns);
+
+/* Reads every meter and advances the estimates. */
+void ledger_update(struct ledger *ledger);
+/* Lists the accounts as of the last update, with those that were retired after since_ns. */
+void ledger_snapshot(const struct ledger *ledger, uint64_t since_ns, struct snapshot *snapshot);
+
+#endif

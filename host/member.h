@@ -1,0 +1,24 @@
+/* A running guest's place in the account, and its recording. A thread keeps both up. */
+#ifndef HOST_MEMBER_H
+#define HOST_MEMBER_H
+
+#include "host/protocol.h"
+
+struct member_config {
+	const struct vpmu_host *host;
+	const char *recording; /* a path, or NULL */
+	uint64_t interval_ns;
+	/* Told of trouble that need not stop the guest. */
+	void (*warn)(const char *text);
+};
+
+struct member;
+
+/* Meters the guest's threads, has it admitted, and fills in guest->cpus. */
+struct member *member_join(struct guest *guest, const struct member_config *config, struct vpmu_error *error);
+/* Adds a word to a VCPU's notes, from any thread. Returns true if no VCPU had it before. */
+bool member_note(struct member *member, uint32_t vcpu, const char *word);
+/* Records the last interval, and leaves. */
+void member_leave(struct member *member);
+
+#endif

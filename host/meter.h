@@ -1,0 +1,33 @@
+/* The counters behind cache accounting. They work on any VCPU thread, whichever monitor owns it. */
+#ifndef HOST_METER_H
+#define HOST_METER_H
+
+#include <vpmu/host.h>
+
+enum meter_kind { METER_MISSES, METER_REFERENCES, METER_INSTRUCTIONS, METER_KINDS };
+
+/* Accounting keeps two counters to itself: the VCPU's misses and its CPU's. The other meters take turns. */
+enum { METER_RESERVED_COUNTERS = 2 };
+
+/* A count, with the nanoseconds for which it was wanted and for which it had a counter. */
+struct tally {
+	uint64_t count, enabled, running;
+};
+
+struct meter {
+	int fd; /* -1 for none */
+	struct tally last;
+};
+
+/* Opens a VCPU thread's meters, one of each kind. */
+int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS], struct vpmu_error *error);
+/* Opens a meter of all the misses of one CPU. Returns -1 with errno on failure. */
+int meter_open_cpu(const struct vpmu_host *host, int cpu);
+/* Returns what has been counted since the last call, which was elapsed_ns ago. */
+struct tally meter_advance(struct meter *meter, uint64_t elapsed_ns);
+
+void tally_add(struct tally *sum, struct tally more);
+/* The count, scaled up if it had no counter for part of the time; -1 if it had none at all. */
+int64_t tally_estimate(struct tally tally);
+
+#endif

@@ -1,0 +1,16 @@
+/* The CSV form of rows. docs/occupancy.md describes the columns. */
+#ifndef HOST_RECORDING_H
+#define HOST_RECORDING_H
+
+#include "host/row.h"
+
+#include <stdio.h>
+
+void recording_write_header(FILE *file);
+/* The two ratios are NaN where they are unknown. */
+void recording_write_row(FILE *file, const struct row *row, double misses_per_instruction,
+                         double misses_per_reference);
+/* Streams a file's rows to the handler. "-" is standard input. */
+int recording_read(const char *path, row_handler *handle, void *context, struct vpmu_error *error);
+
+#endif

@@ -1,0 +1,15 @@
+.macro blob name, file
+	.globl \name, \name\()_size
+	.balign 4
+\name\()_size:
+	.long 1f - \name
+\name:
+	.incbin "\file"
+1:
+.endm
+
+	.section .rodata
+	blob blob_dsdt, dsdt.aml
+	blob blob_init, init
+
+	.section .note.GNU-stack, "", @progbits

@@ -1,0 +1,118 @@
+/* The 64-bit Linux boot protocol (Documentation/arch/x86/boot.rst). */
+#include "vmm/boot/boot.h"
+
+#include "base/macros.h"
+#include "base/units.h"
+#include "vmm/boot/initramfs.h"
+#include "vmm/layout.h"
+
+#include <asm/bootparam.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { SECTOR = 512, ENTRY_64 = 0x200, FIRST_64_BIT_VERSION = 0x20c, E820_RAM = 1, UNKNOWN_LOADER = 0xff };
+
+/* A panic reboots at once, and warmly, which leaves a mark that tells it from an ordinary reboot. */
+#define ARGUMENTS "console=ttyS0 panic=-1 reboot=panic_warm"
+#define OWN_INIT " rdinit=" INIT_PATH
+
+/* Less than this beside the kernel, and it dies before it has a console to say so on. */
+#define ROOM_TO_START (16 * MIB)
+
+static int load_bzimage(const struct boot *boot, struct setup_header *header, struct loaded *loaded,
+                        struct vpmu_error *error)
+{
+	const struct file *file = &boot->image->file;
+
+	*header = ((const struct boot_params *)(const void *)file->data)->hdr;
+	size_t setup_size = (size_t)((header->setup_sects ? header->setup_sects : 4) + 1) * SECTOR;
+	size_t size = (size_t)header->syssize * 16;
+
+	if (header->version < FIRST_64_BIT_VERSION || !(header->xloadflags & XLF_KERNEL_64))
+		return vpmu_fail(error,
+		                 "kernel %s has no 64-bit entry; give an x86-64 kernel, Linux 3.8 or later",
+		                 boot->image->path);
+	if (size <= ENTRY_64 || setup_size + size > roundup(file->size, 16) ||
+	    header->pref_address < ADDRESS_HIGH)
+		return vpmu_fail(error, "kernel %s is cut short or damaged; copy it again",
+		                 boot->image->path);
+	size = MIN(size, file->size - setup_size);
+	loaded->entry = header->pref_address + ENTRY_64;
+	loaded->end = MIN(header->pref_address, 4 * GIB) + MAX(header->init_size, size);
+	if (loaded->end > boot->memory->regions[0].size)
+		return image_does_not_fit(boot->image, loaded->end + ROOM_TO_START, error);
+	memory_write(boot->memory, GPA(header->pref_address), file->data + setup_size, size);
+	return 0;
+}
+
+static int load_vmlinux(const struct boot *boot, struct setup_header *header, struct loaded *loaded,
+                        struct vpmu_error *error)
+{
+	*header = (struct setup_header){
+		.boot_flag = 0xaa55,
+		.header = 0x53726448,
+		.version = FIRST_64_BIT_VERSION,
+		.initrd_addr_max = INT32_MAX,
+		.cmdline_size = 2047,
+	};
+	return image_load_elf(boot->image, boot->memory, loaded, error);
+}
+
+/* The kernel unpacks one archive after another, so ours can follow the user's. */
+static int place_initrds(const struct boot *boot, const struct file *ours, uint64_t kernel_end,
+                         struct setup_header *header, struct vpmu_error *error)
+{
+	uint64_t ours_at = ours->size ? roundup(boot->initrd.size, 4) : boot->initrd.size,
+		 size = ours_at + ours->size;
+	uint64_t top = MIN(boot->memory->regions[0].size, (uint64_t)header->initrd_addr_max + 1);
+
+	if (kernel_end + ROOM_TO_START + size > top && boot->initrd.size)
+		return vpmu_fail(error,
+		                 "initrd %s (%s) does not fit beside the kernel; give more with --memory",
+		                 boot->config->initrd, format_size(boot->initrd.size).text);
+	if (kernel_end + ROOM_TO_START + size > top)
+		return image_does_not_fit(boot->image, kernel_end + ROOM_TO_START + size, error);
+	uint64_t start = (top - size) & ~(PAGE - 1);
+
+	if (boot->initrd.size)
+		memory_write(boot->memory, GPA(start), boot->initrd.data, boot->initrd.size);
+	if (ours->size)
+		memory_write(boot->memory, GPA(start + ours_at), ours->data, ours->size);
+	header->ramdisk_image = size ? (uint32_t)start : 0;
+	header->ramdisk_size = (uint32_t)size;
+	return 0;
+}
+
+int linux_load(const struct boot *boot, struct boot_entry *entry, struct vpmu_error *error)
+{
+	const struct vm_config *config = boot->config;
+	/* Stock kernels need a module to see a disk, so a disk without an initrd gets our first process too.
+	 */
+	bool own_init = config->command || (config->disk && !config->initrd);
+	const char *arguments = config->command ? ARGUMENTS OWN_INIT " quiet"
+	                        : own_init      ? ARGUMENTS OWN_INIT
+	                                        : ARGUMENTS;
+	struct boot_params params = { .acpi_rsdp_addr = ADDRESS_ACPI };
+	struct memory_region ram[BOOT_MAX_RANGES];
+	struct file ours = { 0 };
+	struct loaded loaded = { 0 };
+	bool failed =
+		(boot->image->kind == IMAGE_BZIMAGE ? load_bzimage : load_vmlinux)(boot, &params.hdr, &loaded,
+	                                                                           error) ||
+		boot_write_command_line(boot, arguments, config->append, params.hdr.cmdline_size, error) ||
+		(own_init && initramfs_build(boot, &ours, error)) ||
+		place_initrds(boot, &ours, loaded.end, &params.hdr, error);
+
+	free((void *)(uintptr_t)ours.data);
+	if (failed)
+		return -1;
+	params.hdr.type_of_loader = UNKNOWN_LOADER;
+	params.hdr.cmd_line_ptr = ADDRESS_COMMAND_LINE;
+	params.e820_entries = (uint8_t)boot_usable_ram(boot->memory, ram);
+	for (unsigned i = 0; i < params.e820_entries; i++)
+		params.e820_table[i] = (struct boot_e820_entry){ ram[i].start, ram[i].size, E820_RAM };
+	memory_write(boot->memory, GPA(ADDRESS_BOOT_INFO), &params, sizeof params);
+	*entry = (struct boot_entry){ .long_mode = true,
+		                      .regs = { .rip = loaded.entry, .rsi = ADDRESS_BOOT_INFO } };
+	return 0;
+}

@@ -1,0 +1,25 @@
+/* Which of the host's files a command's guest sees. The host enforces it, with a mount namespace. */
+#ifndef VMM_COMMAND_SHARE_H
+#define VMM_COMMAND_SHARE_H
+
+#include <stddef.h>
+#include <vpmu/error.h>
+
+struct share {
+	/* What the guest mounts, each at its own place and in this order. The last is the directory. */
+	const char *paths[16];
+	size_t count;
+	char *directory; /* the current one, and the only part that is writable */
+	char *program;   /* the command's own file, if it lies outside all the rest */
+};
+
+int share_plan(struct share *share, const char *command, struct vpmu_error *error);
+void share_free(struct share *share);
+
+/* The tree is built over a directory that always exists, and that neither it nor virtiofsd needs. */
+#define SHARE_ROOT "/sys"
+
+/* Moves the calling process, which must have one thread, into a namespace with the tree at SHARE_ROOT. */
+int share_enter(const struct share *share, struct vpmu_error *error);
+
+#endif

@@ -1,0 +1,18 @@
+/* The virtiofsd process that serves a share. It also ends by itself when its socket closes. */
+#ifndef VMM_COMMAND_VIRTIOFSD_H
+#define VMM_COMMAND_VIRTIOFSD_H
+
+#include "vmm/command/share.h"
+
+struct virtiofsd;
+
+/* Returns the path of the program. */
+const char *virtiofsd_find(struct vpmu_error *error);
+/* Does not wait for it to be ready: a failure to start shows as its socket closing. */
+struct virtiofsd *virtiofsd_start(const struct share *share, struct vpmu_error *error);
+int virtiofsd_socket(const struct virtiofsd *server);
+/* Says why it has gone, and returns -1. */
+int virtiofsd_explain(const struct virtiofsd *server, struct vpmu_error *error);
+void virtiofsd_stop(struct virtiofsd *server);
+
+#endif

@@ -1,0 +1,86 @@
+#include "vmm/memory.h"
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "base/units.h"
+#include "vmm/kvm.h"
+#include "vmm/layout.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+int memory_create(struct memory *memory, int vm, uint64_t size, struct vpmu_error *error)
+{
+	uint64_t low = MIN(size, ADDRESS_PCI);
+	int fd = memfd_create("guest memory", MFD_CLOEXEC);
+	void *mapping = fd < 0 || ftruncate(fd, (off_t)size)
+	                        ? MAP_FAILED
+	                        : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);
+
+	if (mapping == MAP_FAILED) {
+		close_fd(&fd);
+		return vpmu_fail(error, "cannot make %s of guest memory: %m; ask for less with --memory",
+		                 format_size(size).text);
+	}
+	madvise(mapping, size, MADV_HUGEPAGE);
+	madvise(mapping, size, MADV_DONTDUMP);
+	*memory = (struct memory){
+		.fd = fd,
+		.mapping = mapping,
+		.size = size,
+		.regions = { { 0, low, 0 }, { 4 * GIB, size - low, low } },
+		.region_count = size > low ? 2 : 1,
+	};
+	for (unsigned i = 0; i < memory->region_count; i++) {
+		struct kvm_userspace_memory_region slot = {
+			.slot = i,
+			.guest_phys_addr = memory->regions[i].start,
+			.memory_size = memory->regions[i].size,
+			.userspace_addr = (uintptr_t)(memory->mapping + memory->regions[i].offset),
+		};
+
+		if (KVM_CALL(vm, KVM_SET_USER_MEMORY_REGION, &slot, error))
+			return -1;
+	}
+	return 0;
+}
+
+void memory_destroy(struct memory *memory)
+{
+	if (!memory->mapping)
+		return;
+	munmap(memory->mapping, memory->size);
+	close(memory->fd);
+	memory->mapping = NULL;
+}
+
+void *memory_at(const struct memory *memory, gpa_t address, uint64_t size)
+{
+	for (unsigned i = 0; i < memory->region_count; i++) {
+		const struct memory_region *region = &memory->regions[i];
+		uint64_t offset = address.at - region->start;
+
+		if (offset < region->size && size <= region->size - offset)
+			return memory->mapping + region->offset + offset;
+	}
+	return NULL;
+}
+
+bool memory_read(const struct memory *memory, gpa_t address, void *data, uint64_t size)
+{
+	const void *from = memory_at(memory, address, size);
+
+	if (from)
+		memcpy(data, from, size);
+	return from != NULL;
+}
+
+bool memory_write(const struct memory *memory, gpa_t address, const void *data, uint64_t size)
+{
+	void *to = memory_at(memory, address, size);
+
+	if (to)
+		memcpy(to, data, size);
+	return to != NULL;
+}

@@ -1,0 +1,21 @@
+/* The terminal on standard input, if there is one. */
+#ifndef VMM_TERMINAL_H
+#define VMM_TERMINAL_H
+
+#include <stdbool.h>
+#include <termios.h>
+
+struct terminal {
+	bool changed;
+	struct termios saved;
+};
+
+/* False for a background job, which would be stopped if it read its terminal. */
+bool terminal_may_read(void);
+/* Whether a person is at both standard input and standard output. */
+bool terminal_is_interactive(void);
+/* Passes every key through but Ctrl-C, which stays a signal. Does nothing without a terminal to read. */
+void terminal_make_raw(struct terminal *terminal);
+void terminal_restore(const struct terminal *terminal);
+
+#endif

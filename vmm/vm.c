@@ -1,0 +1,250 @@
+/* Assembles the machine, runs it and takes it apart. */
+#include "vmm/vm.h"
+
+#include "base/io.h"
+#include "base/macros.h"
+#include "vmm/boot/boot.h"
+#include "vmm/command/relay.h"
+#include "vmm/command/virtiofsd.h"
+#include "vmm/cpuid.h"
+#include "vmm/devices/virtio.h"
+#include "vmm/pmu/check.h"
+#include "vmm/pmu/glue.h"
+#include "vmm/terminal.h"
+#include "vmm/vcpu.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+static void stop(struct vm *vm, int status, const struct vpmu_error *failure)
+{
+	if (atomic_exchange(&vm->stopping, true))
+		return;
+	vm->status = status;
+	if (failure)
+		vm->failure = *failure;
+	eventfd_write(vm->stopped, 1);
+}
+
+void vm_finish(struct vm *vm, int status)
+{
+	stop(vm, status, NULL);
+}
+
+void vm_fail(struct vm *vm, const struct vpmu_error *error)
+{
+	stop(vm, -1, error);
+}
+
+void vm_guest_ended(struct vm *vm, const char *how, bool failed)
+{
+	struct vpmu_error error;
+
+	vpmu_fail(&error, "the guest %s%s; see its console output above", how,
+	          vm->relay ? " before the command ended" : "");
+	stop(vm, failed || vm->relay ? -1 : 0, &error);
+}
+
+static int open_events(struct vm *vm, struct vpmu_error *error)
+{
+	static const int handled[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SIGPIPE };
+	sigset_t set;
+
+	sigemptyset(&set);
+	for (size_t i = 0; i < COUNT_OF(handled); i++) {
+		struct sigaction inherited;
+
+		sigaction(handled[i], NULL, &inherited);
+		if (handled[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* as nohup leaves it */
+			sigaddset(&set, handled[i]);
+	}
+	sigprocmask(SIG_BLOCK, &set, NULL);
+	vm->signals = signalfd(-1, &set, SFD_CLOEXEC);
+	vm->stopped = eventfd(0, EFD_CLOEXEC);
+	if (vm->signals < 0 || vm->stopped < 0)
+		return vpmu_fail(error, "cannot wait for signals: %m; raise 'ulimit -n'");
+	return 0;
+}
+
+static int create_machine(struct vm *vm, struct vpmu_error *error)
+{
+	const struct vm_config *config = vm->config;
+	struct kvm_pit_config pit = { .flags = KVM_PIT_SPEAKER_DUMMY };
+
+	vm->kvm = kvm_open(error);
+	if (vm->kvm < 0)
+		return -1;
+	if (config->pmu == VM_PMU_KVM && !kvm_has_pmu(vm->kvm))
+		return vpmu_fail(error,
+		                 "--pmu kvm: this host's KVM has no PMU to offer; use --pmu none, or the lab "
+		                 "(scripts/lab)");
+	if (config->pmu == VM_PMU_MODEL && rdpmc_check(vm->kvm, error))
+		return -1;
+	vm->fd = kvm_create_vm(vm->kvm, config->pmu == VM_PMU_KVM, error);
+	if (vm->fd < 0 || memory_create(&vm->memory, vm->fd, config->memory, error) ||
+	    (config->pmu == VM_PMU_MODEL && glue_trap_msrs(vm->fd, config->model, error)) ||
+	    KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, error))
+		return -1;
+	/* Linux has the paravirtual clock, and a PIT is slow to take apart. */
+	return vm->linux_guest ? 0 : KVM_CALL(vm->fd, KVM_CREATE_PIT2, &pit, error);
+}
+
+static int create_devices(struct vm *vm, const struct share *share, struct vpmu_error *error)
+{
+	/* The relay comes first: the guest's first process looks for it on virtio device 0. */
+	if (vm->config->command &&
+	    (!(vm->relay = relay_create(vm, error)) || !(vm->virtiofsd = virtiofsd_start(share, error)) ||
+	     virtio_fs_create(vm, vm->virtiofsd, error)))
+		return -1;
+	return vm->config->disk ? virtio_blk_create(vm, vm->config->disk, error) : 0;
+}
+
+static int create_vcpus(struct vm *vm, const struct boot_entry *entry, struct vpmu_error *error)
+{
+	struct cpuid *cpuid = cpuid_create(vm->kvm, vm->config, error);
+	int result = cpuid ? 0 : -1;
+
+	vm->vcpus = calloc(vm->config->cpus, sizeof *vm->vcpus);
+	if (!vm->vcpus)
+		result = vpmu_fail(error, "no memory for the VCPUs; free some");
+	for (unsigned i = 0; i < vm->config->cpus && !result; i++)
+		result = vcpu_create(&vm->vcpus[i], vm, i, cpuid, error);
+	free(cpuid);
+	return result ? -1 : boot_enter(&vm->memory, vm->vcpus[0].cpu.fd, entry, error);
+}
+
+static int assemble(struct vm *vm, struct vpmu_error *error)
+{
+	struct share share = { 0 };
+	struct image image;
+	struct boot_entry entry;
+
+	if (image_open(&image, vm->config, error))
+		return -1;
+	vm->linux_guest = image.kind != IMAGE_MULTIBOOT;
+	bool failed = (vm->config->command && share_plan(&share, vm->config->command[0], error)) ||
+	              open_events(vm, error) || create_machine(vm, error) ||
+	              boot_load(&vm->memory, &image, vm->config, &share, &entry, error) ||
+	              create_devices(vm, &share, error) || create_vcpus(vm, &entry, error);
+
+	image_close(&image);
+	share_free(&share);
+	return failed ? -1 : 0;
+}
+
+struct vm *vm_create(const struct vm_config *config, struct vpmu_error *error)
+{
+	struct vm *vm = malloc(sizeof *vm);
+
+	if (!vm) {
+		vpmu_fail(error, "no memory for a VM; free some");
+		return NULL;
+	}
+	*vm = (struct vm){ .config = config, .kvm = -1, .fd = -1, .signals = -1, .stopped = -1 };
+	pci_init(&vm->pci);
+	serial_init(&vm->serial, vm, config->command != NULL);
+	if (assemble(vm, error)) {
+		vm_destroy(vm);
+		return NULL;
+	}
+	return vm;
+}
+
+bool vm_boots_linux(const struct vm *vm)
+{
+	return vm->linux_guest;
+}
+
+pid_t vm_thread_id(const struct vm *vm, unsigned vcpu)
+{
+	return vm->vcpus[vcpu].thread_id;
+}
+
+static void handle_signal(struct vm *vm)
+{
+	struct signalfd_siginfo info;
+
+	/* Whoever wrote to a broken pipe deals with it. */
+	if (read(vm->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGPIPE)
+		return;
+	if (!(vm->relay && relay_signal(vm->relay, (int)info.ssi_signo)) && info.ssi_signo != SIGWINCH)
+		vm_finish(vm, 128 + (int)info.ssi_signo);
+}
+
+static void wait_for_the_end(struct vm *vm)
+{
+	enum { STOPPED, SIGNALS, KEYS, ROOM };
+	bool input_open = !vm->relay && terminal_may_read();
+
+	for (;;) {
+		bool room = serial_has_room(&vm->serial);
+		struct pollfd fds[] = {
+			[STOPPED] = { vm->stopped, POLLIN, 0 },
+			[SIGNALS] = { vm->signals, POLLIN, 0 },
+			[KEYS] = { input_open && room ? STDIN_FILENO : -1, POLLIN, 0 },
+			[ROOM] = { input_open && !room ? vm->serial.room : -1, POLLIN, 0 },
+		};
+		int ready = poll(fds, COUNT_OF(fds), vm->relay ? relay_patience_ms(vm->relay) : -1);
+
+		if (fds[STOPPED].revents)
+			return;
+		if (ready == 0)
+			vm_finish(vm, 128 + SIGKILL);
+		if (fds[SIGNALS].revents)
+			handle_signal(vm);
+		if (fds[KEYS].revents)
+			input_open = serial_receive(&vm->serial, STDIN_FILENO);
+	}
+}
+
+static void stop_threads(struct vm *vm)
+{
+	vm_finish(vm, -1);
+	for (unsigned i = 0; vm->vcpus && i < vm->config->cpus; i++)
+		vcpu_wake(&vm->vcpus[i]);
+	/* Devices first: a VCPU may be waiting for one that is stuck in a write. */
+	pci_halt(&vm->pci);
+	for (unsigned i = 0; vm->vcpus && i < vm->config->cpus; i++)
+		vcpu_join(&vm->vcpus[i]);
+}
+
+int vm_run(struct vm *vm, struct vpmu_error *error)
+{
+	struct terminal terminal = { 0 };
+
+	if (!vm->relay || terminal_is_interactive())
+		terminal_make_raw(&terminal);
+	for (unsigned i = 0; i < vm->config->cpus; i++)
+		vcpu_wake(&vm->vcpus[i]);
+	wait_for_the_end(vm);
+	stop_threads(vm);
+	terminal_restore(&terminal);
+	if (vm->status < 0) {
+		serial_show_backlog(&vm->serial, STDERR_FILENO);
+		*error = vm->failure;
+	}
+	return vm->status;
+}
+
+void vm_destroy(struct vm *vm)
+{
+	if (!vm)
+		return;
+	stop_threads(vm);
+	for (unsigned i = 0; vm->vcpus && i < vm->config->cpus; i++)
+		kvm_destroy_cpu(&vm->vcpus[i].cpu);
+	pci_destroy(&vm->pci);
+	serial_destroy(&vm->serial);
+	virtiofsd_stop(vm->virtiofsd);
+	close_fd(&vm->fd);
+	memory_destroy(&vm->memory);
+	close_fd(&vm->kvm);
+	close_fd(&vm->signals);
+	close_fd(&vm->stopped);
+	free(vm->vcpus);
+	free(vm);
+}

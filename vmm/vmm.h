@@ -1,0 +1,45 @@
+/* The KVM monitor, as the command line uses it. */
+#ifndef VMM_VMM_H
+#define VMM_VMM_H
+
+#include <stdint.h>
+#include <vpmu/pmu.h>
+
+enum { VM_MAX_CPUS = 64 };
+
+enum vm_pmu { VM_PMU_NONE, VM_PMU_KVM, VM_PMU_MODEL };
+
+/* It, and all that it points to, must outlive the VM. */
+struct vm_config {
+	const char *kernel; /* NULL finds a stock one */
+	const char *initrd, *append, *disk;
+	char *const *command; /* NULL for none */
+	unsigned cpus;
+	uint64_t memory;
+
+	enum vm_pmu pmu;
+	const struct vpmu_model *model;
+	const struct vpmu_host *host;
+	/* Called on a VCPU's thread, the first time that each doubt about each event arises there. */
+	void (*doubt)(void *context, unsigned vcpu, enum vpmu_doubt doubt, const char *event);
+	void *context;
+};
+
+struct vm;
+
+/*
+ * Loads the guest and starts its threads, which wait for vm_run. Call it before the process has any
+ * other thread: it blocks the signals that vm_run will handle.
+ */
+struct vm *vm_create(const struct vm_config *config, struct vpmu_error *error);
+bool vm_boots_linux(const struct vm *vm);
+pid_t vm_thread_id(const struct vm *vm, unsigned vcpu);
+
+/*
+ * Runs the guest on this process's standard input, output and error until it ends or a signal ends it.
+ * Returns the exit status to pass on, or -1 if the guest or the host failed.
+ */
+int vm_run(struct vm *vm, struct vpmu_error *error);
+void vm_destroy(struct vm *vm);
+
+#endif

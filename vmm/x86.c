@@ -1,0 +1,107 @@
+#include "vmm/x86.h"
+
+#define FRAME_MASK (LOW_BITS(52) & ~(PAGE - 1))
+
+static bool translate(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address,
+                      gpa_t *result)
+{
+	bool wide = sregs->cr4 & CR4_PAE, long_mode = sregs->efer & EFER_LMA;
+	unsigned index_bits = wide ? 9 : 10, entry_size = wide ? 8 : 4;
+	unsigned levels = long_mode ? (sregs->cr4 & CR4_LA57 ? 5 : 4) : wide ? 3 : 2;
+	uint64_t table = wide && !long_mode ? sregs->cr3 & 0xffffffe0 : sregs->cr3 & FRAME_MASK;
+
+	if (!long_mode)
+		address = (uint32_t)address;
+	if (!(sregs->cr0 & CR0_PG)) {
+		*result = GPA(address);
+		return true;
+	}
+	for (unsigned shift = 12 + index_bits * (levels - 1);; shift -= index_bits) {
+		uint64_t entry = 0, index = address >> shift & LOW_BITS(index_bits);
+
+		if (!memory_read(memory, GPA(table + index * entry_size), &entry, entry_size) ||
+		    !(entry & PTE_PRESENT))
+			return false;
+		table = entry & FRAME_MASK;
+		if (shift == 12 || ((entry & PTE_LARGE) && (wide || (sregs->cr4 & CR4_PSE)))) {
+			*result = GPA((table & ~LOW_BITS(shift)) | (address & LOW_BITS(shift)));
+			return true;
+		}
+	}
+}
+
+size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, void *data,
+                size_t size)
+{
+	size_t done = 0;
+
+	while (done < size) {
+		size_t part = MIN(size - done, PAGE - (address + done) % PAGE);
+		gpa_t physical;
+
+		if (!translate(memory, sregs, address + done, &physical) ||
+		    !memory_read(memory, physical, (char *)data + done, part))
+			break;
+		done += part;
+	}
+	return done;
+}
+
+struct kvm_segment x86_descriptor_to_segment(uint16_t selector, uint64_t descriptor)
+{
+	uint32_t limit = (uint32_t)((descriptor & 0xffff) | (descriptor >> 32 & 0xf0000));
+	bool granular = descriptor & BIT(55);
+
+	return (struct kvm_segment){
+		.base = (descriptor >> 16 & 0xffffff) | descriptor >> 56 << 24,
+		.limit = granular ? limit << 12 | 0xfff : limit,
+		.selector = selector,
+		.type = (descriptor >> 40 & 0xf) | 1, /* loading it marks it accessed */
+		.s = descriptor >> 44 & 1,
+		.dpl = descriptor >> 45 & 3,
+		.present = descriptor >> 47 & 1,
+		.avl = descriptor >> 52 & 1,
+		.l = descriptor >> 53 & 1,
+		.db = descriptor >> 54 & 1,
+		.g = granular,
+	};
+}
+
+bool x86_load_segment(const struct memory *memory, const struct kvm_sregs *sregs, uint16_t selector,
+                      struct kvm_segment *segment)
+{
+	bool local = selector & 4;
+	uint64_t offset = selector & ~7U, descriptor;
+
+	if (selector < 4) {
+		*segment = (struct kvm_segment){ .selector = selector, .dpl = selector & 3, .unusable = 1 };
+		return true;
+	}
+	if (offset + 7 > (local ? sregs->ldt.limit : sregs->gdt.limit) ||
+	    x86_read(memory, sregs, (local ? sregs->ldt.base : sregs->gdt.base) + offset, &descriptor, 8) !=
+	            8)
+		return false;
+	*segment = x86_descriptor_to_segment(selector, descriptor);
+	segment->dpl = selector & 3; /* KVM takes the privilege level from here */
+	return true;
+}
+
+bool x86_handler(const struct memory *memory, const struct kvm_sregs *sregs, unsigned vector,
+                 uint64_t *address)
+{
+	enum { PRESENT_GATE = 0x8e, PRESENT_AND_TYPE = 0x9e };
+	bool long_mode = sregs->efer & EFER_LMA;
+	size_t size = long_mode ? 16 : 8;
+	uint64_t gate[2] = { 0 };
+	struct kvm_segment code = { 0 };
+
+	if (!(sregs->cr0 & CR0_PE) || (vector + 1) * size - 1 > sregs->idt.limit ||
+	    x86_read(memory, sregs, sregs->idt.base + vector * size, gate, size) != size ||
+	    (gate[0] >> 40 & PRESENT_AND_TYPE) != PRESENT_GATE ||
+	    (!long_mode && !x86_load_segment(memory, sregs, (uint16_t)(gate[0] >> 16), &code)))
+		return false;
+	*address = (gate[0] & 0xffff) | gate[0] >> 48 << 16 | gate[1] << 32;
+	if (!long_mode)
+		*address = (uint32_t)(*address + code.base);
+	return true;
+}

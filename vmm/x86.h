@@ -1,0 +1,42 @@
+/* The guest processor's tables, read as the processor would read them. Nothing in them is trusted. */
+#ifndef VMM_X86_H
+#define VMM_X86_H
+
+#include "base/macros.h"
+#include "vmm/memory.h"
+
+#include <linux/kvm.h>
+
+#define CR0_PE BIT(0)
+#define CR0_ET BIT(4)
+#define CR0_PG BIT(31)
+#define CR4_PSE BIT(4)
+#define CR4_PAE BIT(5)
+#define CR4_PCE BIT(8)
+#define CR4_LA57 BIT(12)
+#define EFER_LME BIT(8)
+#define EFER_LMA BIT(10)
+#define RFLAGS_FIXED BIT(1)
+#define RFLAGS_TF BIT(8)
+#define RFLAGS_RF BIT(16)
+#define RFLAGS_VM BIT(17)
+#define PTE_PRESENT BIT(0)
+#define PTE_WRITABLE BIT(1)
+#define PTE_LARGE BIT(7)
+
+/* Copies from a linear address, and returns how many of the bytes were mapped. Rights are not checked. */
+size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, void *data,
+                size_t size);
+
+struct kvm_segment x86_descriptor_to_segment(uint16_t selector, uint64_t descriptor);
+
+/* Looks a selector up in the GDT or the LDT. A null selector gives an unusable segment. */
+bool x86_load_segment(const struct memory *memory, const struct kvm_sregs *sregs, uint16_t selector,
+                      struct kvm_segment *segment);
+
+/* Finds the linear address of a vector's handler. False unless it has a 32- or 64-bit interrupt or trap gate.
+ */
+bool x86_handler(const struct memory *memory, const struct kvm_sregs *sregs, unsigned vector,
+                 uint64_t *address);
+
+#endif
