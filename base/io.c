@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 int write_all(int fd, const void *data, size_t size)
@@ -49,6 +50,26 @@ int write_text(const char *path, const char *text)
 
 	close_fd(&fd);
 	return result;
+}
+
+void make_parents(const char *path, mode_t mode)
+{
+	char copy[PATH_MAX] = { 0 };
+
+	strncpy(copy, path, sizeof copy - 1);
+	for (char *slash = copy + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
+		*slash = '\0';
+		mkdir(copy, mode);
+	}
+}
+
+void make_mount_point(const char *path, bool directory)
+{
+	make_parents(path, 0755);
+	if (directory)
+		mkdir(path, 0755);
+	else
+		mknod(path, S_IFREG, 0);
 }
 
 union fd_message {

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/types.h>
 
@@ -19,6 +20,9 @@ void close_fd(int *fd);
 /* Reads the start of a small file into a string, which is empty on failure. Returns it. */
 char *read_text(const char *path, char *text, size_t size);
 int write_text(const char *path, const char *text);
+/* Makes the directories above a path. A failure shows when the path is used. */
+void make_parents(const char *path, mode_t mode);
+void make_mount_point(const char *path, bool directory);
 
 int send_with_fds(int socket, const void *data, size_t size, const int *fds, size_t count);
 /* fds has room for MAX_PASSED_FDS. Returns the size of the message; 0 when the peer has gone. */

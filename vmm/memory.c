@@ -6,14 +6,34 @@
 #include "vmm/kvm.h"
 #include "vmm/layout.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <unistd.h>
+
+/*
+ * Huge pages save most of a boot's page faults. A memfd gets them only if the host is set up for that, but
+ * root may have a tmpfs of its own that does.
+ */
+static int create_file(void)
+{
+	int context = fsopen("tmpfs", FSOPEN_CLOEXEC);
+	bool made = context >= 0 && !fsconfig(context, FSCONFIG_SET_STRING, "huge", "within_size", 0) &&
+	            !fsconfig(context, FSCONFIG_SET_STRING, "size", "0", 0) &&
+	            !fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0);
+	int root = made ? fsmount(context, FSMOUNT_CLOEXEC, 0) : -1;
+	int fd = root >= 0 ? openat(root, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+
+	close_fd(&root);
+	close_fd(&context);
+	return fd >= 0 ? fd : memfd_create("guest memory", MFD_CLOEXEC);
+}
 
 int memory_create(struct memory *memory, int vm, uint64_t size, struct vpmu_error *error)
 {
 	uint64_t low = MIN(size, ADDRESS_PCI);
-	int fd = memfd_create("guest memory", MFD_CLOEXEC);
+	int fd = create_file();
 	void *mapping = fd < 0 || ftruncate(fd, (off_t)size)
 	                        ? MAP_FAILED
 	                        : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_NORESERVE, fd, 0);

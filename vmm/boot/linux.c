@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 #include "vmm/boot/initramfs.h"
+#include "vmm/boot/unpack.h"
 #include "vmm/layout.h"
 
 #include <asm/bootparam.h>
@@ -14,10 +15,28 @@ enum { SECTOR = 512, ENTRY_64 = 0x200, FIRST_64_BIT_VERSION = 0x20c, E820_RAM = 
 
 /* A panic reboots at once, and warmly, which leaves a mark that tells it from an ordinary reboot. */
 #define ARGUMENTS "console=ttyS0 panic=-1 reboot=panic_warm"
+#define FOR_COMMAND " quiet cryptomgr.notests"
 #define OWN_INIT " rdinit=" INIT_PATH
 
 /* Less than this beside the kernel, and it dies before it has a console to say so on. */
 #define ROOM_TO_START (16 * MIB)
+
+static bool load_unpacked(const struct boot *boot, const struct setup_header *header, struct file code, struct loaded *loaded)
+{
+	struct image unpacked = { .kind = IMAGE_VMLINUX };
+	struct vpmu_error ignored;
+	struct loaded elf;
+
+	if ((size_t)header->payload_offset + header->payload_length > code.size ||
+	    !unpack_kernel(boot->image->path, &(struct file){ code.data + header->payload_offset, header->payload_length }, &unpacked.file))
+		return false;
+	bool done = image_load_elf(&unpacked, boot->memory, &elf, &ignored) == 0;
+
+	if (done)
+		*loaded = elf;
+	image_close(&unpacked);
+	return done;
+}
 
 static int load_bzimage(const struct boot *boot, struct setup_header *header, struct loaded *loaded,
                         struct vpmu_error *error)
@@ -41,6 +60,7 @@ static int load_bzimage(const struct boot *boot, struct setup_header *header, st
 	loaded->end = MIN(header->pref_address, 4 * GIB) + MAX(header->init_size, size);
 	if (loaded->end > boot->memory->regions[0].size)
 		return image_does_not_fit(boot->image, loaded->end + ROOM_TO_START, error);
+	if (!load_unpacked(boot, header, (struct file){ file->data + setup_size, size }, loaded))
 	memory_write(boot->memory, GPA(header->pref_address), file->data + setup_size, size);
 	return 0;
 }
@@ -89,7 +109,7 @@ int linux_load(const struct boot *boot, struct boot_entry *entry, struct vpmu_er
 	/* Stock kernels need a module to see a disk, so a disk without an initrd gets our first process too.
 	 */
 	bool own_init = config->command || (config->disk && !config->initrd);
-	const char *arguments = config->command ? ARGUMENTS OWN_INIT " quiet"
+	const char *arguments = config->command ? ARGUMENTS OWN_INIT FOR_COMMAND
 	                        : own_init      ? ARGUMENTS OWN_INIT
 	                                        : ARGUMENTS;
 	struct boot_params params = { .acpi_rsdp_addr = ADDRESS_ACPI };

@@ -149,18 +149,11 @@ static int show(const char *path, bool keep_link, uint64_t restrictions)
 	struct stat status;
 
 	snprintf(place, sizeof place, SHARE_ROOT "%s", path);
-	for (char *slash = place + sizeof SHARE_ROOT; (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		mkdir(place, 0755);
-	}
 	if (keep_link && readlink(path, link, sizeof link - 1) > 0)
 		return symlink(link, place);
 	if (stat(path, &status))
 		return errno == ENOENT ? 0 : -1; /* a dangling link */
-	if (S_ISDIR(status.st_mode))
-		mkdir(place, 0755);
-	else
-		mknod(place, S_IFREG, 0);
+	make_mount_point(place, S_ISDIR(status.st_mode));
 	return mount(path, place, NULL, MS_BIND | MS_REC, NULL) ||
 	       mount_setattr(AT_FDCWD, place, AT_RECURSIVE, &attributes, sizeof attributes);
 }

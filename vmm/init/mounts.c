@@ -14,17 +14,6 @@
 
 #define STAGE INIT_DIRECTORY "/mount"
 
-static void make_parents(const char *path)
-{
-	char copy[PATH_MAX];
-
-	snprintf(copy, sizeof copy, "%s", path);
-	for (char *slash = copy + 1; (slash = strchr(slash, '/')); *slash++ = '/') {
-		*slash = '\0';
-		mkdir(copy, 0755);
-	}
-}
-
 int mount_system(struct vpmu_error *error)
 {
 	static const struct {
@@ -54,8 +43,7 @@ int mount_system(struct vpmu_error *error)
 			return vpmu_fail(error, "cannot make %s: %m; give the guest more --memory",
 			                 links[i][1]);
 	for (size_t i = 0; i < COUNT_OF(scratch); i++) {
-		make_parents(scratch[i]);
-		mkdir(scratch[i], 0);
+		make_mount_point(scratch[i], true);
 		chmod(scratch[i], 01777);
 	}
 	return 0;
@@ -67,15 +55,11 @@ static int mount_share(const char *path)
 	struct stat status;
 
 	snprintf(source, sizeof source, STAGE "%s", path);
-	make_parents(path);
 	if (readlink(source, link, sizeof link - 1) > 0 && symlink(link, path) == 0)
 		return 0;
 	if (stat(source, &status))
 		return -1;
-	if (S_ISDIR(status.st_mode))
-		mkdir(path, 0755);
-	else
-		mknod(path, S_IFREG, 0);
+	make_mount_point(path, S_ISDIR(status.st_mode));
 	return mount(source, path, NULL, MS_BIND, NULL);
 }
 
@@ -83,11 +67,9 @@ int mount_shares(const struct job *job, struct vpmu_error *error)
 {
 	/* Empty ones, so that programs have somewhere to put their own files. */
 	for (char **variable = job->variables; *variable; variable++) {
-		if (strncmp(*variable, "HOME=/", 6) == 0 || strncmp(*variable, "TMPDIR=/", 8) == 0) {
-			make_parents(strchr(*variable, '/'));
-			mkdir(strchr(*variable, '/'), 0700);
-		}
-	}
+		if (strncmp(*variable, "HOME=/", 6) == 0 || strncmp(*variable, "TMPDIR=/", 8) == 0)
+ make_mount_point(strchr(*variable, '/'), true);
+}
 	if (mount(SHARE_TAG, STAGE, "virtiofs", 0, NULL))
 		return vpmu_fail(
 			error,

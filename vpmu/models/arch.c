@@ -134,15 +134,16 @@ static void arch_cpuid(const struct vpmu_host *host, uint32_t leaf, uint32_t reg
 		regs[EAX] = SIGNATURE;
 		regs[ECX] |= CPUID_PDCM;
 	} else if (leaf == 0xa) {
-		/* Linux ignores a PMU with fewer than two. */
-		unsigned general = host->counters ? MAX(2, MIN(host->counters, GENERAL)) : GENERAL;
-		unsigned fixed = MIN(host->fixed_counters, FIXED);
+		/* Linux needs two general counters, and 6.12 takes no fixed counters to mean 64 of them. */
+		unsigned fixed = MAX(1, MIN(host->fixed_counters, FIXED));
+		unsigned spare = host->counters + host->fixed_counters - fixed;
+		unsigned general = host->counters ? MAX(2, MIN(spare, GENERAL)) : GENERAL;
 
 		regs[EAX] = 2 | general << 8 | WIDTH << 16 | (COUNT_OF(events) - 1) << 24;
 		regs[EBX] = regs[ECX] = 0;
 		for (unsigned i = 0; events[i].code; i++)
 			regs[EBX] |= (uint32_t)!host->codes[events[i].meaning] << i;
-		regs[EDX] = fixed ? fixed | WIDTH << 5 : 0;
+		regs[EDX] = fixed | WIDTH << 5;
 	}
 }
 
