@@ -49,7 +49,12 @@ $(OBJ)/dsdt.aml: vmm/boot/dsdt.asl vmm/layout.h | packages
 	$(CC) -E -P -x c -I. -o $(OBJ)/dsdt.dsl $<
 	iasl -vs -we -p $(OBJ)/dsdt $(OBJ)/dsdt.dsl >$(OBJ)/dsdt.log
 
+demo: all $(BUILD)/workload
+	@VPMU_BUILD=$(BUILD) scripts/demo
+
 clean:
 	rm -rf $(BUILD)
+
+include guest-tests/rules.mk tests/rules.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

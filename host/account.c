@@ -57,8 +57,9 @@ static int spawn_accountant(int listener)
 int account_connect(bool start, struct vpmu_error *error)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int length = snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "vpmu/%d/%u",
-	                      PROTOCOL_VERSION, geteuid());
+	int length =
+		snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "vpmu/%d.%zu.%zu/%u",
+	                 PROTOCOL_VERSION, sizeof(struct request_packet), sizeof(struct standing), geteuid());
 	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 	int client = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
 	int listener = start ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0) : -1;

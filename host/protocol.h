@@ -10,7 +10,7 @@
 
 #include <vpmu/admission.h>
 
-/* It is part of the socket's name, so releases that differ here never meet. */
+/* It and the packets' sizes are part of the socket's name, so releases that differ here never meet. */
 #define PROTOCOL_VERSION 1
 /* The name of the rows for everything else that uses a cache. Their VCPU number is the cache's. */
 #define HOST_NAME "host"

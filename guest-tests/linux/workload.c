@@ -27,7 +27,7 @@ static uint64_t number(const char *text)
 	return strtoull(text, NULL, 0);
 }
 
-__attribute__((noinline, noipa)) static void hot_loop(uint64_t rounds)
+__attribute__((noinline)) static void hot_loop(uint64_t rounds)
 {
 	uint64_t cell = 0;
 

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* In the order of loading. One that has no file is taken to be built in. */
@@ -100,13 +101,30 @@ static int add_modules(struct builder *builder, const struct boot *boot, struct 
 	return 0;
 }
 
+/*
+ * perf takes a pipe on standard input or output for its data file, so the command gets one there only where
+ * it has data to carry. Elsewhere a pipe is best, because a socket cannot be opened again through /dev.
+ */
+static char kind_of_stream(int stream)
+{
+	struct stat status = { 0 };
+
+	fstat(stream, &status);
+	if (terminal_is_interactive() && isatty(stream))
+		return STREAM_TERMINAL;
+	return stream == STDERR_FILENO || S_ISFIFO(status.st_mode) ||
+	                       (stream == STDIN_FILENO && S_ISREG(status.st_mode))
+	               ? STREAM_PIPE
+	               : STREAM_SOCKET;
+}
+
 static void add_command(struct builder *builder, const struct boot *boot)
 {
 	for (size_t i = 0; i < boot->share->count; i++)
 		add_record(builder, JOB_SHARE, boot->share->paths[i]);
 	add_record(builder, JOB_DIRECTORY, boot->share->directory);
-	if (terminal_is_interactive())
-		add_record(builder, JOB_TERMINAL, isatty(STDERR_FILENO) ? "012" : "01");
+	add_record(builder, JOB_STREAMS,
+	           (char[]){ kind_of_stream(0), kind_of_stream(1), kind_of_stream(2), 0 });
 	for (char **variable = environ; *variable; variable++)
 		add_record(builder, JOB_VARIABLE, *variable);
 	for (char *const *argument = boot->config->command; *argument; argument++)

@@ -21,14 +21,17 @@ enum { SECTOR = 512, ENTRY_64 = 0x200, FIRST_64_BIT_VERSION = 0x20c, E820_RAM = 
 /* Less than this beside the kernel, and it dies before it has a console to say so on. */
 #define ROOM_TO_START (16 * MIB)
 
-static bool load_unpacked(const struct boot *boot, const struct setup_header *header, struct file code, struct loaded *loaded)
+static bool load_unpacked(const struct boot *boot, const struct setup_header *header, struct file code,
+                          struct loaded *loaded)
 {
 	struct image unpacked = { .kind = IMAGE_VMLINUX };
 	struct vpmu_error ignored;
 	struct loaded elf;
 
 	if ((size_t)header->payload_offset + header->payload_length > code.size ||
-	    !unpack_kernel(boot->image->path, &(struct file){ code.data + header->payload_offset, header->payload_length }, &unpacked.file))
+	    !unpack_kernel(boot->image->path,
+	                   &(struct file){ code.data + header->payload_offset, header->payload_length },
+	                   &unpacked.file))
 		return false;
 	bool done = image_load_elf(&unpacked, boot->memory, &elf, &ignored) == 0;
 
@@ -61,7 +64,7 @@ static int load_bzimage(const struct boot *boot, struct setup_header *header, st
 	if (loaded->end > boot->memory->regions[0].size)
 		return image_does_not_fit(boot->image, loaded->end + ROOM_TO_START, error);
 	if (!load_unpacked(boot, header, (struct file){ file->data + setup_size, size }, loaded))
-	memory_write(boot->memory, GPA(header->pref_address), file->data + setup_size, size);
+		memory_write(boot->memory, GPA(header->pref_address), file->data + setup_size, size);
 	return 0;
 }
 

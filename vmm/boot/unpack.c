@@ -23,11 +23,13 @@ static bool find_cache(char path[PATH_MAX])
 	const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
 	struct stat status;
 
-	if ((!cache && !home) || snprintf(path, PATH_MAX, "%s%s/vpmu", cache ? cache : home, cache ? "" : "/.cache") > PATH_MAX / 2)
+	if ((!cache && !home) || snprintf(path, PATH_MAX, "%s%s/vpmu", cache ? cache : home,
+	                                  cache ? "" : "/.cache") > PATH_MAX / 2)
 		return false;
 	make_parents(path, 0700);
 	mkdir(path, 0700);
-	return stat(path, &status) == 0 && status.st_uid == geteuid() && !(status.st_mode & (S_IWGRP | S_IWOTH));
+	return stat(path, &status) == 0 && status.st_uid == geteuid() &&
+	       !(status.st_mode & (S_IWGRP | S_IWOTH));
 }
 
 static void make_room(const char *cache)
@@ -40,7 +42,8 @@ static void make_room(const char *cache)
 	snprintf(pattern, sizeof pattern, "%s/" PREFIX "*", cache);
 	glob(pattern, 0, NULL, &found);
 	for (size_t i = 0; found.gl_pathc >= KEPT_KERNELS && i < found.gl_pathc; i++) {
-		if (stat(found.gl_pathv[i], &status) == 0 && (!oldest || status.st_atime < oldest_status.st_atime)) {
+		if (stat(found.gl_pathv[i], &status) == 0 &&
+		    (!oldest || status.st_atime < oldest_status.st_atime)) {
 			oldest = found.gl_pathv[i];
 			oldest_status = status;
 		}
@@ -66,7 +69,8 @@ static bool decompress(const struct file *packed, int fd)
 	archive_read_support_filter_xz(archive);
 	archive_read_support_filter_zstd(archive);
 	if (size <= LARGEST_KERNEL &&
-	    archive_read_open_memory(archive, packed->data, packed->size - (*packed->data == 0x1f ? 0 : sizeof size)) == 0 &&
+	    archive_read_open_memory(archive, packed->data,
+	                             packed->size - (*packed->data == 0x1f ? 0 : sizeof size)) == 0 &&
 	    archive_read_next_header(archive, &entry) == 0) {
 		size_t length;
 		la_int64_t offset;

@@ -8,7 +8,7 @@
 
 /* Each list ends with NULL. */
 struct job {
-	char **modules, **shares, **variables, **arguments, **directory, **terminal;
+	char **modules, **shares, **variables, **arguments, **directory, **streams;
 };
 
 /* Waits a few seconds for a driver to create a device, and opens it. */

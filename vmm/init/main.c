@@ -50,10 +50,10 @@ static int read_job(struct job *job, struct vpmu_error *error)
 		.variables = records(text, size, JOB_VARIABLE),
 		.arguments = records(text, size, JOB_ARGUMENT),
 		.directory = records(text, size, JOB_DIRECTORY),
-		.terminal = records(text, size, JOB_TERMINAL),
+		.streams = records(text, size, JOB_STREAMS),
 	};
 	if (!job->modules || !job->shares || !job->variables || !job->arguments || !job->directory ||
-	    !job->terminal)
+	    !job->streams)
 		return vpmu_fail(error, "no memory for the job; give the guest more --memory");
 	return 0;
 }

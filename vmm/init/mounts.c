@@ -68,8 +68,8 @@ int mount_shares(const struct job *job, struct vpmu_error *error)
 	/* Empty ones, so that programs have somewhere to put their own files. */
 	for (char **variable = job->variables; *variable; variable++) {
 		if (strncmp(*variable, "HOME=/", 6) == 0 || strncmp(*variable, "TMPDIR=/", 8) == 0)
- make_mount_point(strchr(*variable, '/'), true);
-}
+			make_mount_point(strchr(*variable, '/'), true);
+	}
 	if (mount(SHARE_TAG, STAGE, "virtiofs", 0, NULL))
 		return vpmu_fail(
 			error,

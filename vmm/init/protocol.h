@@ -15,10 +15,12 @@ enum job_record {
 	JOB_MODULE = 'M',
 	JOB_SHARE = 'S',     /* a path of the host's to show at the same place */
 	JOB_DIRECTORY = 'D', /* where to run */
-	JOB_TERMINAL = 'T',  /* the digits of the streams that get a pseudo-terminal */
+	JOB_STREAMS = 'T',   /* a stream_kind for each of standard input, output and error */
 	JOB_VARIABLE = 'V',
 	JOB_ARGUMENT = 'A', /* with none, the job is to boot from the disk */
 };
+
+enum stream_kind { STREAM_TERMINAL = 't', STREAM_PIPE = 'p', STREAM_SOCKET = 's' };
 
 /* On the virtio serial port, each buffer is one message: one of these bytes, then its payload. */
 enum message_kind {

@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <termios.h>
 #include <unistd.h>
@@ -68,17 +69,19 @@ static _Noreturn void become_command(const struct job *job, const int ends[STREA
 }
 
 /* Fills in the command's ends of the streams. */
-static int open_streams(struct supervisor *self, const char *on_terminal, int ends[STREAMS])
+static int open_streams(struct supervisor *self, const char *kinds, int ends[STREAMS])
 {
 	int slave = -1, ends_of_pipe[2];
 
-	if (*on_terminal && openpty(&self->terminal, &slave, NULL, NULL, NULL))
+	if (strchr(kinds, STREAM_TERMINAL) && openpty(&self->terminal, &slave, NULL, NULL, NULL))
 		return -1;
 	for (int i = 0; i < STREAMS; i++) {
-		if (strchr(on_terminal, '0' + i)) {
+		if (kinds[i] == STREAM_TERMINAL) {
 			ends[i] = dup(slave);
 			self->streams[i] = i == STDERR_FILENO ? -1 : dup(self->terminal);
-		} else if (pipe(ends_of_pipe) == 0) {
+		} else if ((kinds[i] == STREAM_PIPE
+		                    ? pipe(ends_of_pipe)
+		                    : socketpair(AF_UNIX, SOCK_STREAM, 0, ends_of_pipe)) == 0) {
 			ends[i] = ends_of_pipe[i != STDIN_FILENO];
 			self->streams[i] = ends_of_pipe[i == STDIN_FILENO];
 		} else {
@@ -215,7 +218,7 @@ int supervise(const struct job *job, struct vpmu_error *error)
 	sigprocmask(SIG_BLOCK, &blocked, NULL);
 	int children = signalfd(-1, &blocked, 0);
 
-	if (children < 0 || open_streams(&self, job->terminal[0] ? job->terminal[0] : "", ends))
+	if (children < 0 || open_streams(&self, job->streams[0], ends))
 		return vpmu_fail(error,
 		                 "cannot make the command's streams: %m; give the guest more --memory");
 	make_room(&self, sizeof self.input);

@@ -1,0 +1,70 @@
+/* Overflow, and the interrupt that LVTPC asks for. */
+#include "guest-tests/bare/runtime/pmu.h"
+
+enum { VECTOR_PMI = 32, PERIOD = 100000, PERIODS = 50 };
+
+static volatile uint64_t interrupts;
+static uint32_t lvt;
+static bool unmask;
+
+static void on_pmi(struct frame *frame)
+{
+	interrupts++;
+	if (pmu.status)
+		wrmsr(pmu.clear, rdmsr(pmu.status));
+	set_period(0, PERIOD - rdpmc(0) % PERIOD);
+	if (unmask)
+		apic_write(APIC_LVTPC, lvt);
+	if (frame->vector != VECTOR_NMI)
+		apic_write(APIC_EOI, 0);
+}
+
+/* Returns how many interrupts came in so many periods and a half. */
+static uint64_t sample(uint32_t entry, uint64_t select)
+{
+	interrupts = 0;
+	apic_write(APIC_LVTPC, lvt = entry);
+	set_period(0, PERIOD);
+	wrmsr(select_msr(0), EVENT_INSTRUCTIONS | SELECT_USR | SELECT_EN | select);
+	in_user_mode(known_loop, (PERIODS * PERIOD + PERIOD / 2) / 10);
+	wrmsr(select_msr(0), 0);
+	return interrupts;
+}
+
+static void rewrite_while_running(void)
+{
+	interrupts = 0;
+	wrmsr(select_msr(0), EVENT_INSTRUCTIONS | SELECT_USR | SELECT_EN | SELECT_INT);
+	for (unsigned i = 0; i < PERIODS; i++) {
+		set_period(0, UINT64_C(3) * PERIOD);
+		in_user_mode(known_loop, PERIOD / 10);
+		set_period(0, PERIOD / 2 - 500 * i);
+		in_user_mode(known_loop, PERIOD / 10);
+	}
+	wrmsr(select_msr(0), 0);
+	check_range("rewriting a running counter moves its overflow", interrupts, PERIODS, PERIODS);
+}
+
+void guest_main(void)
+{
+	pmu_find();
+	set_handler(VECTOR_NMI, on_pmi);
+	set_handler(VECTOR_PMI, on_pmi);
+	__asm__ volatile("sti");
+
+	uint64_t without_unmasking = pmu.intel && !has_argument("xapic") ? 1 : PERIODS;
+
+	check_range("a PMI masks LVTPC on Intel", sample(LVT_NMI, SELECT_INT), without_unmasking,
+	            without_unmasking);
+	unmask = true;
+	check_range("NMIs", sample(LVT_NMI, SELECT_INT), PERIODS, PERIODS);
+	check_range("fixed interrupts", sample(VECTOR_PMI, SELECT_INT), PERIODS, PERIODS);
+	rewrite_while_running();
+	check_range("a masked LVTPC", sample(LVT_NMI | LVT_MASKED, SELECT_INT), 0, 0);
+	check_range("without INT", sample(LVT_NMI, 0), 0, 0);
+	if (pmu.status) {
+		check(rdmsr(pmu.status) == 1, "the status shows the overflow all the same");
+		wrmsr(pmu.clear, 1);
+		check(rdmsr(pmu.status) == 0, "and can be cleared");
+	}
+}

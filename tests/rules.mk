@@ -1,0 +1,29 @@
+# `make unit`, `make test` and `make lint`. TESTS passes arguments to pytest, as in TESTS='-k overflow'.
+
+UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
+PYTEST := VPMU_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B -m pytest
+
+.PHONY: test-packages units unit test lint
+test-packages: | packages
+	@scripts/packages test
+
+$(OBJ)/tests/%.o: tests/%.c | test-packages
+	@mkdir -p $(@D)
+	$(COMPILE) -Wall -Wextra -c -o $@ $<
+
+$(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(call objects,tests/unit/support) $(INTERNALS) $(LIBVPMU)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES) -lcmocka
+
+.SECONDARY: $(call objects,tests/unit)
+units: $(UNITS)
+
+unit: units
+	@$(PYTEST) tests/test_unit.py $(TESTS)
+
+test: all guests units
+	@scripts/packages run lab && scripts/lab.d/prepare >/dev/null
+	@$(PYTEST) --numprocesses=auto --maxprocesses=6 --dist=loadgroup $(TESTS)
+
+lint:
+	@scripts/lint $(LANGUAGE)

@@ -1,0 +1,100 @@
+"""How guests start, talk and end."""
+import os
+import signal
+import subprocess
+import termios
+
+import pytest
+from hosts import GUESTS, VPMU
+
+MACHINE = "vpmu run --pmu none --memory 16M --kernel $guests/machine"
+
+
+@pytest.mark.parametrize("argument, status", [("status=0", 0), ("status=38", 38), ("reset", 0)])
+def test_bare_guest_ends(kvm, argument, status):
+    result = kvm.run(f"{MACHINE} --append {argument}", check=False)
+    assert (result.status, result.out, result.err) == (status, "ready\n", "")
+
+
+def test_triple_fault_is_a_failure(kvm):
+    result = kvm.run(f"{MACHINE} --append crash", check=False)
+    assert result.status == 125 and "triple fault" in result.err
+
+
+def test_console_input_arrives(kvm):
+    assert kvm.run(f"echo hello | {MACHINE} --append echo --cpus 64").out == "ready\nhello\n"
+
+
+@pytest.mark.skipif(not os.access("/dev/kvm", os.W_OK), reason="needs /dev/kvm beside a terminal")
+@pytest.mark.parametrize(
+    "argument, keys, status",
+    [("halt", b"\x03", 128 + signal.SIGINT), ("echo", b"\r", 0), ("crash", b"", 125)],
+)
+def test_terminal_is_restored(argument, keys, status):
+    master, terminal = os.openpty()
+    before = termios.tcgetattr(terminal)
+    command = [
+        "setsid",
+        "-wc",
+        VPMU,
+        "run",
+        "--pmu=none",
+        "--kernel",
+        GUESTS / "machine",
+        "--append",
+        argument,
+    ]
+    with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal) as process:
+        shown = b""
+        while b"ready" not in shown:
+            shown += os.read(master, 100)
+        assert not keys or termios.tcgetattr(terminal) != before
+        os.write(master, keys)
+        assert process.wait(60) == status
+    assert termios.tcgetattr(terminal) == before
+
+
+def test_command_gets_streams_files_and_status(lab):
+    result = lab.run(
+        """mkdir /root/private; echo secret >/root/private/key
+        echo in | vpmu run --kernel /boot/elf-6.12 --cpus 3 --disk disk -- sh script 'two words'""",
+        files={
+            "disk": b"from the disk\n".ljust(1 << 20, b"\0"),
+            "script": """cat; echo "$1"; nproc; echo err >&2; echo x >made
+            head -n1 /dev/vda; echo written | dd of=/dev/vda bs=512 seek=1 conv=fsync status=none
+            cat /root/private/key /etc/shadow 2>/dev/null
+            touch /usr/bin/new ../beside 2>/dev/null
+            exit 7""",
+        },
+        check=False,
+    )
+    assert (result.status, result.out, result.err) == (7, "in\ntwo words\n3\nfrom the disk\n", "err\n")
+    assert result.read("made") == "x\n" and result.read("disk")[512:519] == "written"
+    assert not (result.directory.parent / "beside").exists()
+
+
+@pytest.mark.parametrize("key, words", [("o", "powered off"), ("b", "reboot"), ("c", "panic")])
+def test_linux_ending_under_a_command_is_reported(lab, key, words):
+    result = lab.run(f"vpmu run -- sh -c 'echo {key} >/proc/sysrq-trigger; sleep 9'", check=False)
+    assert result.status == 125 and words in result.err.splitlines()[-1], result
+
+
+def test_interrupt_reaches_the_command_and_nothing_stays(lab):
+    result = lab.run(
+        """set -m; vpmu run -- sh -c 'trap "echo caught; exit 3" INT; touch up; while :; do sleep 0.01; done' &
+        await test -e up; kill -INT $!; wait $! || echo $?
+        await sh -c '! grep -qsE "vpmu|virtiofsd" /proc/[0-9]*/comm'"""
+    )
+    assert result.out == "caught\n3\n"
+
+
+def test_own_initrd_gets_the_console_and_no_host_files(lab):
+    result = lab.run(
+        """mkdir root; cp /bin/busybox root; install init root
+        (cd root; find . | busybox cpio -o -H newc 2>/dev/null) >initrd
+        vpmu run --kernel /boot/elf-6.1 --cpus 64 --initrd initrd --append quiet""",
+        files={
+            "init": "#!/busybox sh\necho cpus $(/busybox nproc) $(/busybox ls /usr 2>&1)\n/busybox poweroff -f\n"
+        },
+    )
+    assert "cpus 64 ls: /usr: No such file" in result.out
