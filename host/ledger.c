@@ -146,6 +146,13 @@ void ledger_note(struct ledger *ledger, uint64_t id, const char *notes)
 			         notes);
 }
 
+void ledger_set_service(struct ledger *ledger, uint64_t id, const struct service *service)
+{
+	for (size_t i = 0; i < ledger->count; i++)
+		if (ledger->accounts[i].standing.id == id)
+			ledger->accounts[i].standing.service = *service;
+}
+
 static bool is_metered_now(const struct account *account)
 {
 	return account->meters[METER_MISSES].fd >= 0;

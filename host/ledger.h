@@ -15,6 +15,7 @@ size_t ledger_room(const struct ledger *ledger);
 /* Takes the guest's meters, METER_KINDS for each VCPU, or none for NULL. Returns the ID of its VCPU 0. */
 uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int *meters);
 void ledger_note(struct ledger *ledger, uint64_t id, const char *notes);
+void ledger_set_service(struct ledger *ledger, uint64_t id, const struct service *service);
 /* Closes the accounts of a run of VCPUs. Their lines become the host's. */
 void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count);
 /* Forgets the VCPUs that were retired no later than this. */

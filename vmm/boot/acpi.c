@@ -111,8 +111,9 @@ void acpi_write_tables(const struct memory *memory, unsigned cpus)
 
 	_Static_assert(sizeof tables.fadt == 276 && sizeof tables <= PAGE,
 	               "the tables have their standard sizes");
-	for (uint8_t i = 0; i < cpus; i++)
-		tables.madt.processors[i] = (struct processor){ 0, sizeof(struct processor), i, i, 1 };
+	for (unsigned i = 0; i < cpus; i++)
+		tables.madt.processors[i] =
+			(struct processor){ 0, sizeof(struct processor), (uint8_t)i, (uint8_t)i, 1 };
 	seal(&tables.madt.header, "APIC", 4,
 	     sizeof tables.madt - (VM_MAX_CPUS - cpus) * sizeof(struct processor));
 	seal(&tables.fadt.header, "FACP", 6, sizeof tables.fadt);

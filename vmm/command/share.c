@@ -53,7 +53,7 @@ static int check_directory(const char *directory, struct vpmu_error *error)
 /* Returns the file that a shell would run, under the name by which the guest will look for it, or NULL. */
 static char *find_program(const char *command, const char *directory)
 {
-	const char *search = strchr(command, '/') || !getenv("PATH") ? "" : getenv("PATH");
+	const char *variable = getenv("PATH"), *search = strchr(command, '/') || !variable ? "" : variable;
 	char *path;
 
 	for (int length;; search += length + 1) {

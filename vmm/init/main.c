@@ -60,7 +60,7 @@ static int read_job(struct job *job, struct vpmu_error *error)
 
 static int load_modules(const struct job *job, struct vpmu_error *error)
 {
-	for (char **path = job->modules; *path; path++) {
+	for (char **path = job->modules; path && *path; path++) {
 		int fd = open(*path, O_RDONLY | O_CLOEXEC);
 		int flags = strcmp(strrchr(*path, '.'), ".ko") == 0 ? 0 : MODULE_INIT_COMPRESSED_FILE;
 
@@ -88,7 +88,7 @@ static int do_job(struct vpmu_error *error)
 
 	if (read_job(&job, error) || mount_system(error) || load_modules(&job, error))
 		return -1;
-	if (!job.arguments[0])
+	if (!job.arguments || !job.arguments[0])
 		return boot_from_disk(error);
 	start_loopback();
 	return mount_shares(&job, error) || supervise(&job, error) ? -1 : 0;
