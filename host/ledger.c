@@ -44,6 +44,8 @@ static struct account *open_account(struct ledger *ledger, const char *name, uin
 	snprintf(account->standing.name, NAME_SIZE, "%s", name);
 	for (int kind = 0; kind < METER_KINDS; kind++)
 		account->meters[kind].fd = -1;
+	for (int point = 0; point < CURVE_POINTS; point++)
+		account->standing.curve[point] = -1;
 	return account;
 }
 

@@ -9,7 +9,7 @@
 #define HOST_NAME "host"
 
 enum { MAX_GUEST_VCPUS = 64, MAX_HOST_VCPUS = 512, MAX_ROWS = MAX_HOST_VCPUS + MAX_CACHES };
-enum { NAME_SIZE = 64, NOTES_SIZE = 128 };
+enum { NAME_SIZE = 64, NOTES_SIZE = 128, CURVE_POINTS = 16 };
 
 /* What the scheduler has done with a VCPU since it joined. */
 struct service {
@@ -27,6 +27,12 @@ struct standing {
 	uint32_t metered; /* a bit for each meter_kind that it has */
 	struct tally tallies[METER_KINDS];
 	int64_t occupancy, cache_bytes; /* -1 if unknown */
+	/*
+	 * The miss-ratio curve: curve[i] is the share of its references that missed lately while it held
+	 * between i and i + 1 sixteenths of the cache. It is negative where the VCPU has not been seen, and
+	 * everywhere if references are not counted. The known points lie in [0, 1] and never rise with i.
+	 */
+	float curve[CURVE_POINTS];
 	struct service service;
 	char notes[NOTES_SIZE];
 };
