@@ -56,6 +56,9 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	int result = path ? recording_read(path, summary_add, &summary, error)
 	                  : summarize_running_guests(&summary, error);
 
+	if (result == RECORDING_CUT)
+		say(error->text);
+	result = MIN(result, 0);
 	if (!result)
 		format->write(stdout, &summary, path != NULL);
 	summary_free(&summary);

@@ -1,7 +1,20 @@
 #include "host/caches.h"
 
+#include "base/io.h"
+
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static unsigned id_of(int cpu)
+{
+	char path[64], text[16];
+
+	snprintf(path, sizeof path, "/sys/devices/system/cpu/cpu%d/cache/index3/id", cpu);
+	return (unsigned)strtoul(read_text(path, text, sizeof text), NULL, 10);
+}
 
 size_t caches_find(struct cache caches[MAX_CACHES])
 {
@@ -22,11 +35,27 @@ size_t caches_find(struct cache caches[MAX_CACHES])
 		struct cache *cache = &caches[count];
 
 		cache->bytes = found->attr->cache.size;
-		cache->line_bytes = found->attr->cache.linesize;
+		cache->id = id_of(hwloc_bitmap_first(found->cpuset));
 		hwloc_cpuset_to_glibc_sched_affinity(topology, found->cpuset, &cache->cpus,
 		                                     sizeof cache->cpus);
-		count += cache->bytes && cache->line_bytes;
+		count += cache->bytes != 0;
 	}
 	hwloc_topology_destroy(topology);
 	return count;
+}
+
+size_t caches_locate(const struct cache *caches, size_t count, pid_t thread, size_t otherwise)
+{
+	enum { FIELDS_FROM_NAME_TO_CPU = 37 };
+	char path[64], text[1024];
+
+	snprintf(path, sizeof path, "/proc/%d/task/%d/stat", thread, thread);
+	const char *field = strrchr(read_text(path, text, sizeof text), ')');
+
+	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_CPU; i++)
+		field = strchr(field + 1, ' ');
+	for (size_t i = 0; field && i < count; i++)
+		if (CPU_ISSET(strtoul(field, NULL, 10), &caches[i].cpus))
+			return i;
+	return otherwise;
 }

@@ -2,110 +2,156 @@
 
 #include "base/io.h"
 #include "base/macros.h"
+#include "host/resctrl.h"
+#include "host/tenancy.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <vpmu/occupancy.h>
+
+/* Reading resctrl interrupts a CPU in every cache, so a figure stands for this long. */
+#define MEASUREMENT_NS (10 * NS_PER_MS)
+/* How often VCPUs that have no monitoring ID ask for one. */
+#define MONITOR_RETRY_NS (5 * NS_PER_S)
 
 struct account {
+	bool in_use;
 	struct standing standing;
+	struct resident resident;
 	pid_t thread;
-	struct meter meters[METER_KINDS];
-	size_t cache;        /* the one that it is filling now */
+	struct meter meters[TALLY_KINDS];
+	double references_per_ns; /* of running, when they were last counted; negative if never */
+	double evicted;
+	struct monitor *monitor;
+	double measured[MAX_CACHES];
 	uint64_t retired_ns; /* 0 while it runs */
-	double misses;       /* in the latest update */
-	double held[MAX_CACHES];
 };
 
 /* The first accounts are the host's, one for each cache; with no cache known, there is just one. */
 struct ledger {
-	struct cache caches[MAX_CACHES];
-	size_t cache_count, host_accounts;
+	struct machine machine;
+	struct tenancy tenancy;
+	size_t host_accounts;
 	struct meter cpus[CPU_SETSIZE];
-	bool counts_cpus;
+	uint8_t cache_of_meter[CPU_SETSIZE];
+	size_t counted_cpus; /* 0 without the right to count the whole host */
 	/* Guests' misses that were read before the CPU-wide count that includes them. */
 	double early_misses[MAX_CACHES];
-	uint64_t updated_ns, next_id;
+	uint64_t updated_ns, measured_ns, retried_ns, next_id;
 	size_t count, metered;
-	struct account *accounts;
+	struct account *accounts[MAX_ROWS]; /* in the order of their IDs */
+	struct account store[MAX_ROWS];
 };
-
-static double lines_of(const struct cache *cache)
-{
-	return (double)cache->bytes / cache->line_bytes;
-}
 
 static struct account *open_account(struct ledger *ledger, const char *name, uint32_t vcpu)
 {
-	struct account *account = &ledger->accounts[ledger->count++];
+	struct account *account = ledger->store;
 
-	*account = (struct account){ .standing = { .id = ledger->next_id++, .vcpu = vcpu } };
+	while (account->in_use)
+		account++;
+	*account = (struct account){
+		.in_use = true,
+		.standing = { .id = ledger->next_id++, .vcpu = vcpu },
+		.references_per_ns = -1,
+	};
 	snprintf(account->standing.name, NAME_SIZE, "%s", name);
-	for (int kind = 0; kind < METER_KINDS; kind++)
-		account->meters[kind].fd = -1;
-	for (int point = 0; point < CURVE_POINTS; point++)
-		account->standing.curve[point] = -1;
-	return account;
+	for (int kind = 0; kind < TALLY_KINDS; kind++)
+		account->standing.totals[kind] = account->meters[kind].fd = -1;
+	return ledger->accounts[ledger->count++] = account;
 }
 
 static void close_cpu_meters(struct ledger *ledger)
 {
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		close_fd(&ledger->cpus[cpu].fd);
+	while (ledger->counted_cpus)
+		close_fd(&ledger->cpus[--ledger->counted_cpus].fd);
 }
 
-static bool open_cpu_meters(struct ledger *ledger)
+static void open_cpu_meters(struct ledger *ledger)
 {
-	struct vpmu_host host;
-
-	vpmu_host_identify(&host);
-	for (size_t i = 0; i < ledger->cache_count; i++) {
+	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++) {
 		for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-			if (!CPU_ISSET(cpu, &ledger->caches[i].cpus))
+			if (!CPU_ISSET(cpu, &ledger->machine.caches[cache].cpus))
 				continue;
-			ledger->cpus[cpu].fd = meter_open_cpu(&host, cpu);
-			if (ledger->cpus[cpu].fd < 0) {
+			struct meter *meter = &ledger->cpus[ledger->counted_cpus];
+
+			meter->fd = meter_open_cpu(&ledger->machine.host, cpu);
+			if (meter->fd < 0) {
 				close_cpu_meters(ledger);
-				return false;
+				return;
 			}
+			ledger->cache_of_meter[ledger->counted_cpus++] = (uint8_t)cache;
 		}
 	}
-	return ledger->cache_count;
+}
+
+static bool open_host_account(struct ledger *ledger, size_t cache)
+{
+	struct account *host = open_account(ledger, HOST_NAME, (uint32_t)cache);
+	double lines = (double)ledger->machine.caches[cache].bytes / LINE_BYTES;
+
+	host->resident.home = cache;
+	host->resident.references = -1;
+	host->standing.metered = ledger->counted_cpus ? BIT(METER_MISSES) : 0;
+	ledger->tenancy.domains[cache].lines = lines;
+	if (!tenancy_enter(&ledger->tenancy, &host->resident))
+		return false;
+	if (ledger->machine.cache_count)
+		tenancy_grant(&ledger->tenancy, &host->resident, lines); /* a live cache is full */
+	return true;
+}
+
+struct ledger *ledger_create_for(const struct machine *machine)
+{
+	struct ledger *ledger = calloc(1, sizeof *ledger);
+
+	if (!ledger)
+		return NULL;
+	ledger->machine = *machine;
+	ledger->tenancy.policy = vpmu_policy_of(&machine->host);
+	ledger->tenancy.count = machine->cache_count;
+	ledger->host_accounts = MAX(machine->cache_count, 1);
+	open_cpu_meters(ledger);
+	resctrl_sweep(machine->resctrl);
+	ledger->updated_ns = ledger->retried_ns = clock_ns(CLOCK_MONOTONIC);
+	for (size_t cache = 0; cache < ledger->host_accounts; cache++) {
+		if (!open_host_account(ledger, cache)) {
+			ledger_destroy(ledger);
+			return NULL;
+		}
+	}
+	return ledger;
 }
 
 struct ledger *ledger_create(void)
 {
-	struct ledger *ledger = calloc(1, sizeof *ledger);
+	struct machine machine = { .resctrl = RESCTRL_ROOT };
 
-	if (!ledger || !(ledger->accounts = calloc(MAX_ROWS, sizeof *ledger->accounts))) {
-		free(ledger);
-		return NULL;
-	}
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		ledger->cpus[cpu].fd = -1;
-	ledger->cache_count = caches_find(ledger->caches);
-	ledger->host_accounts = MAX(ledger->cache_count, 1);
-	ledger->counts_cpus = open_cpu_meters(ledger);
-	ledger->updated_ns = clock_ns(CLOCK_MONOTONIC);
-	for (size_t i = 0; i < ledger->host_accounts; i++) {
-		struct account *host = open_account(ledger, HOST_NAME, (uint32_t)i);
+	vpmu_host_identify(&machine.host);
+	machine.cache_count = caches_find(machine.caches);
+	return ledger_create_for(&machine);
+}
 
-		host->cache = i;
-		host->standing.metered = ledger->counts_cpus ? BIT(METER_MISSES) : 0;
-		host->held[i] =
-			ledger->cache_count ? lines_of(&ledger->caches[i]) : 0; /* a live cache is full */
-	}
-	return ledger;
+static bool is_metered_now(const struct account *account)
+{
+	return account->meters[METER_MISSES].fd >= 0;
+}
+
+static void stop_metering(struct ledger *ledger, struct account *account)
+{
+	ledger->metered -= is_metered_now(account);
+	for (int kind = 0; kind < TALLY_KINDS; kind++)
+		close_fd(&account->meters[kind].fd);
+	resctrl_release(account->monitor);
+	account->monitor = NULL;
 }
 
 void ledger_destroy(struct ledger *ledger)
 {
 	if (!ledger)
 		return;
-	ledger_retire(ledger, ledger->host_accounts, UINT32_MAX);
+	for (size_t i = 0; i < ledger->count; i++)
+		stop_metering(ledger, ledger->accounts[i]);
 	close_cpu_meters(ledger);
-	free(ledger->accounts);
+	tenancy_free(&ledger->tenancy);
 	free(ledger);
 }
 
@@ -119,6 +165,21 @@ size_t ledger_room(const struct ledger *ledger)
 	return MAX_HOST_VCPUS - (ledger->count - ledger->host_accounts);
 }
 
+static void start_metering(struct ledger *ledger, struct account *account, const int *meters)
+{
+	ledger->metered++;
+	for (int kind = 0; kind < TALLY_KINDS; kind++) {
+		struct meter *meter = &account->meters[kind];
+
+		meter->fd = kind < METER_KINDS ? meters[kind]
+		                               : meter_open(&ledger->machine.host, account->thread, kind);
+		if (meter->fd >= 0) {
+			account->standing.metered |= (uint32_t)BIT(kind);
+			meter_advance(meter, 0);
+		}
+	}
+}
+
 uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int *meters)
 {
 	uint64_t first_id = ledger->next_id;
@@ -128,54 +189,58 @@ uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int 
 		struct account *account = open_account(ledger, guest->name, vcpu);
 
 		account->thread = guest->threads[vcpu];
-		if (!meters)
-			continue;
-		account->standing.metered = LOW_BITS(METER_KINDS);
-		ledger->metered++;
-		for (int kind = 0; kind < METER_KINDS; kind++) {
-			account->meters[kind].fd = *meters++;
-			meter_advance(&account->meters[kind], 0);
-		}
+		account->monitor = resctrl_watch(ledger->machine.resctrl, account->thread);
+		if (meters)
+			start_metering(ledger, account, meters + (size_t)vcpu * METER_KINDS);
 	}
+	ledger->measured_ns = 0;
 	return first_id;
+}
+
+static int compare_id(const void *id, const void *account)
+{
+	uint64_t wanted = *(const uint64_t *)id, found = (*(struct account *const *)account)->standing.id;
+
+	return (wanted > found) - (wanted < found);
+}
+
+static struct standing *find(struct ledger *ledger, uint64_t id)
+{
+	struct account **found =
+		bsearch(&id, ledger->accounts, ledger->count, sizeof(struct account *), compare_id);
+
+	return found ? &(*found)->standing : NULL;
 }
 
 void ledger_note(struct ledger *ledger, uint64_t id, const char *notes)
 {
-	for (size_t i = 0; i < ledger->count; i++)
-		if (ledger->accounts[i].standing.id == id)
-			snprintf(ledger->accounts[i].standing.notes, NOTES_SIZE, "%.*s", NOTES_SIZE - 1,
-			         notes);
+	struct standing *standing = find(ledger, id);
+
+	if (standing)
+		snprintf(standing->notes, NOTES_SIZE, "%.*s", NOTES_SIZE - 1, notes);
 }
 
 void ledger_set_service(struct ledger *ledger, uint64_t id, const struct service *service)
 {
-	for (size_t i = 0; i < ledger->count; i++)
-		if (ledger->accounts[i].standing.id == id)
-			ledger->accounts[i].standing.service = *service;
-}
+	struct standing *standing = find(ledger, id);
 
-static bool is_metered_now(const struct account *account)
-{
-	return account->meters[METER_MISSES].fd >= 0;
+	if (standing)
+		standing->service = *service;
 }
 
 void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count)
 {
 	ledger_update(ledger);
 	for (size_t i = ledger->host_accounts; i < ledger->count; i++) {
-		struct account *account = &ledger->accounts[i];
+		struct account *account = ledger->accounts[i];
 
 		if (account->standing.id - first_id >= count)
 			continue;
 		account->retired_ns = ledger->updated_ns;
-		ledger->metered -= is_metered_now(account);
-		for (int kind = 0; kind < METER_KINDS; kind++)
-			close_fd(&account->meters[kind].fd);
-		for (size_t cache = 0; cache < ledger->cache_count; cache++) {
-			ledger->accounts[cache].held[cache] += account->held[cache];
-			account->held[cache] = 0;
-		}
+		stop_metering(ledger, account);
+		FOR_EACH_BIT(cache, account->resident.caches)
+			tenancy_grant(&ledger->tenancy, &ledger->accounts[cache]->resident,
+			              tenancy_leave(&ledger->tenancy, &account->resident, cache));
 	}
 }
 
@@ -183,110 +248,130 @@ void ledger_forget(struct ledger *ledger, uint64_t time_ns)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < ledger->count; i++)
-		if (!ledger->accounts[i].retired_ns || ledger->accounts[i].retired_ns > time_ns)
-			ledger->accounts[kept++] = ledger->accounts[i];
+	for (size_t i = 0; i < ledger->count; i++) {
+		struct account *account = ledger->accounts[i];
+
+		account->in_use = !account->retired_ns || account->retired_ns > time_ns;
+		if (account->in_use)
+			ledger->accounts[kept++] = account;
+	}
 	ledger->count = kept;
 }
 
-/* A thread's meters do not say where it ran, so its misses go to the cache of the CPU that it was last on. */
-static void locate(const struct ledger *ledger, struct account *account)
+static void book(struct standing *standing, enum meter_kind kind, struct tally tally)
 {
-	enum { FIELDS_FROM_NAME_TO_CPU = 37 };
-	char path[64], text[1024];
-
-	snprintf(path, sizeof path, "/proc/%d/task/%d/stat", account->thread, account->thread);
-	const char *field = strrchr(read_text(path, text, sizeof text), ')');
-
-	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_CPU; i++)
-		field = strchr(field + 1, ' ');
-	for (size_t i = 0; field && i < ledger->cache_count; i++)
-		if (CPU_ISSET(strtoul(field, NULL, 10), &ledger->caches[i].cpus))
-			account->cache = i;
+	tally_add(&standing->tallies[kind], tally);
+	standing->totals[kind] = MAX(standing->totals[kind], tally_estimate(standing->tallies[kind]));
 }
 
 static void read_vcpu(struct ledger *ledger, struct account *account, uint64_t elapsed_ns)
 {
-	account->misses = 0;
-	if (!is_metered_now(account))
-		return;
-	for (int kind = 0; kind < METER_KINDS; kind++) {
-		struct tally tally = meter_advance(&account->meters[kind], elapsed_ns);
+	const struct machine *machine = &ledger->machine;
+	struct resident *resident = &account->resident;
+	struct tally tallies[TALLY_KINDS] = { 0 };
 
-		tally_add(&account->standing.tallies[kind], tally);
-		if (kind == METER_MISSES)
-			account->misses = (double)tally.count;
+	FOR_EACH_BIT(kind, account->standing.metered) {
+		tallies[kind] = meter_advance(&account->meters[kind], elapsed_ns);
+		book(&account->standing, kind, tallies[kind]);
 	}
-	if (ledger->cache_count > 1 && account->misses > 0)
-		locate(ledger, account);
-	ledger->early_misses[account->cache] += account->misses;
+	double ran_ns = (double)tallies[METER_REFERENCES].enabled;
+
+	resident->misses = (double)tallies[METER_MISSES].count;
+	resident->references = (double)tally_estimate(tallies[METER_REFERENCES]);
+	/* A guest that takes every other counter is assumed to go on at its last known pace. */
+	resident->references_guessed = resident->references < 0;
+	if (resident->references_guessed)
+		resident->references = account->references_per_ns * ran_ns;
+	else if (ran_ns > 0)
+		account->references_per_ns = resident->references / ran_ns;
+	/* A thread's meters do not say where it ran, so they go to the cache of the CPU that it was last on.
+	 */
+	if (machine->cache_count > 1 && (ran_ns > 0 || !resident->caches))
+		resident->home =
+			caches_locate(machine->caches, machine->cache_count, account->thread, resident->home);
+	ledger->early_misses[resident->home] += resident->misses;
 }
 
 /* The host's misses are what is left of its CPUs' once the guests' are taken out. */
-static void read_host(struct ledger *ledger, size_t cache, uint64_t elapsed_ns)
+static void read_host(struct ledger *ledger, uint64_t elapsed_ns)
 {
-	struct account *host = &ledger->accounts[cache];
-	struct tally all = { 0 };
+	struct tally all[MAX_CACHES] = { 0 };
 
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &ledger->caches[cache].cpus))
-			tally_add(&all, meter_advance(&ledger->cpus[cpu], elapsed_ns));
-	double guests = ledger->early_misses[cache];
+	for (size_t i = 0; i < ledger->counted_cpus; i++)
+		tally_add(&all[ledger->cache_of_meter[i]], meter_advance(&ledger->cpus[i], elapsed_ns));
+	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++) {
+		struct account *host = ledger->accounts[cache];
+		double rest = (double)all[cache].count - ledger->early_misses[cache];
 
-	host->misses = MAX((double)all.count - guests, 0);
-	/* Reading takes far less time than filling a cache, so a larger gap has some other cause. */
-	ledger->early_misses[cache] =
-		MIN(MAX(guests - (double)all.count, 0), lines_of(&ledger->caches[cache]) / 16);
-	all.count = (uint64_t)host->misses;
-	tally_add(&host->standing.tallies[METER_MISSES], all);
+		host->resident.misses = MAX(rest, 0);
+		/* Reading takes far less time than filling a cache, so a larger gap has some other cause. */
+		ledger->early_misses[cache] = MIN(MAX(-rest, 0), ledger->tenancy.domains[cache].lines / 16);
+		all[cache].count = (uint64_t)host->resident.misses;
+		book(&host->standing, METER_MISSES, all[cache]);
+	}
 }
 
-static void estimate(struct ledger *ledger, size_t cache)
+static void measure(const struct machine *machine, struct account *account, bool retry)
 {
-	struct vpmu_tenant tenants[MAX_ROWS];
-
-	for (size_t i = 0; i < ledger->count; i++) {
-		const struct account *account = &ledger->accounts[i];
-
-		tenants[i] = (struct vpmu_tenant){ account->cache == cache ? account->misses : 0,
-			                           account->held[cache] };
-	}
-	vpmu_occupancy_update(lines_of(&ledger->caches[cache]), tenants, ledger->count);
-	for (size_t i = 0; i < ledger->count; i++)
-		ledger->accounts[i].held[cache] = tenants[i].held;
+	if (!account->monitor && retry)
+		account->monitor = resctrl_watch(machine->resctrl, account->thread);
+	account->standing.is_measured =
+		account->monitor &&
+		resctrl_read(account->monitor, machine->caches, machine->cache_count, account->measured);
+	account->resident.measured = account->standing.is_measured ? account->measured : NULL;
 }
 
 void ledger_update(struct ledger *ledger)
 {
 	uint64_t now = clock_ns(CLOCK_MONOTONIC), elapsed_ns = now - ledger->updated_ns;
+	bool measuring = now - ledger->measured_ns >= MEASUREMENT_NS;
+	bool retrying = measuring && now - ledger->retried_ns >= MONITOR_RETRY_NS;
 
 	ledger->updated_ns = now;
-	for (size_t i = ledger->host_accounts; i < ledger->count; i++)
-		read_vcpu(ledger, &ledger->accounts[i], elapsed_ns);
-	for (size_t cache = 0; cache < ledger->cache_count; cache++) {
-		if (ledger->counts_cpus)
-			read_host(ledger, cache, elapsed_ns);
-		estimate(ledger, cache);
+	ledger->measured_ns = measuring ? now : ledger->measured_ns;
+	ledger->retried_ns = retrying ? now : ledger->retried_ns;
+	for (size_t i = ledger->host_accounts; i < ledger->count; i++) {
+		struct account *account = ledger->accounts[i];
+
+		if (account->retired_ns)
+			continue;
+		if (is_metered_now(account))
+			read_vcpu(ledger, account, elapsed_ns);
+		if (measuring)
+			measure(&ledger->machine, account, retrying);
+		/* If memory runs out, it holds nothing until the next try. */
+		tenancy_enter(&ledger->tenancy, &account->resident);
 	}
+	read_host(ledger, elapsed_ns);
+	tenancy_advance(&ledger->tenancy);
+	for (size_t i = 0; i < ledger->count; i++)
+		if (!ledger->accounts[i]->retired_ns)
+			ledger->accounts[i]->evicted += ledger->accounts[i]->resident.lost_bytes;
 }
 
 void ledger_snapshot(const struct ledger *ledger, uint64_t since_ns, struct snapshot *snapshot)
 {
+	const struct machine *machine = &ledger->machine;
+
 	snapshot->time_ns = ledger->updated_ns;
 	snapshot->count = 0;
 	for (size_t i = 0; i < ledger->count; i++) {
-		const struct account *account = &ledger->accounts[i];
-		double bytes = 0;
+		const struct account *account = ledger->accounts[i];
+		const struct resident *resident = &account->resident;
 
 		if (account->retired_ns && account->retired_ns <= since_ns)
 			continue;
 		struct standing *standing = &snapshot->standings[snapshot->count++];
 
 		*standing = account->standing;
-		for (size_t cache = 0; cache < ledger->cache_count; cache++)
-			bytes += account->held[cache] * ledger->caches[cache].line_bytes;
-		standing->occupancy = standing->metered && ledger->cache_count ? (int64_t)bytes : -1;
+		bool known = machine->cache_count && (standing->metered || standing->is_measured);
+
+		standing->occupancy = known ? whole_bytes(resident->bytes) : -1;
+		standing->evicted = whole_bytes(account->evicted);
+		standing->cache = (uint16_t)resident->home;
 		standing->cache_bytes =
-			ledger->cache_count ? (int64_t)ledger->caches[account->cache].bytes : -1;
+			machine->cache_count ? (int64_t)machine->caches[resident->home].bytes : -1;
+		standing->policy = (uint8_t)ledger->tenancy.policy;
+		vpmu_curve_read(&resident->curve, standing->curve);
 	}
 }

@@ -6,7 +6,17 @@
 
 struct ledger;
 
+/* What the books are kept for. */
+struct machine {
+	struct vpmu_host host;
+	struct cache caches[MAX_CACHES];
+	size_t cache_count;
+	const char *resctrl; /* where that would be mounted */
+};
+
+/* Keeps the books of this host, or of the one described. */
 struct ledger *ledger_create(void);
+struct ledger *ledger_create_for(const struct machine *machine);
 void ledger_destroy(struct ledger *ledger);
 /* Whether any VCPU is being metered, so that the books need updating now and then. */
 bool ledger_is_busy(const struct ledger *ledger);

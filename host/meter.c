@@ -6,19 +6,25 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-static const struct vpmu_event events[METER_KINDS] = {
+static const struct vpmu_event events[TALLY_KINDS] = {
 	[METER_MISSES] = { .meaning = VPMU_LLC_MISSES, .rings = VPMU_USER | VPMU_KERNEL },
 	[METER_REFERENCES] = { .meaning = VPMU_LLC_REFERENCES, .rings = VPMU_USER | VPMU_KERNEL },
 	[METER_INSTRUCTIONS] = { .meaning = VPMU_INSTRUCTIONS, .rings = VPMU_USER | VPMU_KERNEL },
+	[METER_CYCLES] = { .meaning = VPMU_CYCLES, .rings = VPMU_USER | VPMU_KERNEL },
 };
+
+int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind)
+{
+	/* Pinned, so that a guest cannot hide its misses by using every counter. */
+	unsigned flags = VPMU_OPEN_GUEST_ONLY | (kind == METER_MISSES ? VPMU_OPEN_PINNED : 0);
+
+	return vpmu_host_open(host, &events[kind], flags, thread, -1);
+}
 
 int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS], struct vpmu_error *error)
 {
 	for (int kind = 0; kind < METER_KINDS; kind++) {
-		/* Pinned, so that a guest cannot hide its misses by using every counter. */
-		unsigned flags = VPMU_OPEN_GUEST_ONLY | (kind == METER_MISSES ? VPMU_OPEN_PINNED : 0);
-
-		fds[kind] = vpmu_host_open(host, &events[kind], flags, thread, -1);
+		fds[kind] = meter_open(host, thread, kind);
 		if (fds[kind] >= 0)
 			continue;
 		while (kind)

@@ -4,7 +4,14 @@
 
 #include <vpmu/host.h>
 
-enum meter_kind { METER_MISSES, METER_REFERENCES, METER_INSTRUCTIONS, METER_KINDS };
+enum meter_kind {
+	METER_MISSES,
+	METER_REFERENCES,
+	METER_INSTRUCTIONS,
+	METER_KINDS, /* that a guest's owner opens: as many as one message can pass for the largest guest */
+	METER_CYCLES = METER_KINDS, /* the ledger opens this one itself */
+	TALLY_KINDS
+};
 
 /* Accounting keeps two counters to itself: the VCPU's misses and its CPU's. The other meters take turns. */
 enum { METER_RESERVED_COUNTERS = 2 };
@@ -21,6 +28,8 @@ struct meter {
 
 /* Opens a VCPU thread's meters, one of each kind. */
 int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS], struct vpmu_error *error);
+/* Opens one of them. Returns -1 with errno on failure. */
+int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind);
 /* Opens a meter of all the misses of one CPU. Returns -1 with errno on failure. */
 int meter_open_cpu(const struct vpmu_host *host, int cpu);
 /* Returns what has been counted since the last call, which was elapsed_ns ago. */

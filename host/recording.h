@@ -1,4 +1,4 @@
-/* The CSV form of rows. docs/occupancy.md describes the columns. */
+/* The CSV form of rows. docs/reports.md describes the columns. */
 #ifndef HOST_RECORDING_H
 #define HOST_RECORDING_H
 
@@ -10,6 +10,9 @@ void recording_write_header(FILE *file);
 /* The two ratios are NaN where they are unknown. */
 void recording_write_row(FILE *file, const struct row *row, double misses_per_instruction,
                          double misses_per_reference);
+/* Beside 0 and -1: all is well but for a last row that was cut short, which the error describes. */
+enum { RECORDING_CUT = 1 };
+
 /* Streams a file's rows to the handler. "-" is standard input. */
 int recording_read(const char *path, row_handler *handle, void *context, struct vpmu_error *error);
 

@@ -7,22 +7,36 @@
 /* A number that nobody measured. */
 #define ABSENT (-1)
 
+enum { SOURCE_SIZE = 24 };
+
 struct row {
 	int64_t time_ns; /* the end of the interval, from the start of the recording */
 	char vm[NAME_SIZE];
 	int64_t vcpu;
-	int64_t instructions, references, misses;
-	int64_t occupancy, cache_bytes;
+	int64_t instructions, references, misses, cycles;
+	int64_t occupancy, evicted; /* bytes held at the end, and lost to the others' misses */
+	char source[SOURCE_SIZE];   /* of the occupancy */
+	int64_t cache, cache_bytes; /* the one that it was filling */
+	int64_t budget_ns, used_ns, denied_periods, throttled_budget_ns, throttled_cache_ns;
+	const float *curve; /* a standing's, for as long as the handler runs; NULL in a recording */
 	int64_t interval_ns;
 	int64_t unix_ns;            /* the end of the interval, by the calendar */
 	char notes[2 * NOTES_SIZE]; /* words, with a space between them */
 };
 
+/* A handler's answer when the row itself is at fault. Whoever read the row adds where it stands. */
+enum { ROW_REFUSED = -3 };
+
 /* Returns 0 to go on. */
 typedef int row_handler(void *context, const struct row *row, struct vpmu_error *error);
 
+/* Orders two rows by VM and VCPU, for tsearch and qsort. */
+int row_compare_owners(const void *first, const void *second);
 /* The row's misses over another of its counts, or NaN. */
 double row_misses_per(const struct row *row, int64_t count);
+
+/* Names the source of an occupancy that was estimated for that policy. */
+void row_name_estimate(char source[SOURCE_SIZE], enum vpmu_policy policy);
 
 /* Adds the words that the notes lack, as far as there is room. */
 void notes_merge(char *notes, size_t size, const char *words);
@@ -38,6 +52,9 @@ struct sampler {
 /* The first call only marks the start. Each later one gives the rows since the call before. */
 int sampler_advance(struct sampler *sampler, int socket, row_handler *handle, void *context,
                     struct vpmu_error *error);
+/* Gives one row for each VCPU, of everything since it joined. Its counts never fall. */
+int sampler_totals(struct sampler *sampler, int socket, row_handler *handle, void *context,
+                   struct vpmu_error *error);
 /* Call this after connecting to a new accountant, whose totals start from nothing. */
 void sampler_restart(struct sampler *sampler);
 

@@ -5,11 +5,13 @@
 #include "host/caches.h"
 #include "host/meter.h"
 
+#include <vpmu/occupancy.h>
+
 /* The name of the rows for everything else that uses a cache. Their VCPU number is the cache's. */
 #define HOST_NAME "host"
 
 enum { MAX_GUEST_VCPUS = 64, MAX_HOST_VCPUS = 512, MAX_ROWS = MAX_HOST_VCPUS + MAX_CACHES };
-enum { NAME_SIZE = 64, NOTES_SIZE = 128, CURVE_POINTS = 16 };
+enum { NAME_SIZE = 64, NOTES_SIZE = 128, CURVE_POINTS = VPMU_CURVE_POINTS };
 
 /* What the scheduler has done with a VCPU since it joined. */
 struct service {
@@ -25,8 +27,13 @@ struct standing {
 	char name[NAME_SIZE];
 	uint32_t vcpu;
 	uint32_t metered; /* a bit for each meter_kind that it has */
-	struct tally tallies[METER_KINDS];
+	struct tally tallies[TALLY_KINDS];
+	int64_t totals[TALLY_KINDS];    /* their estimates, which here never fall; -1 until first counted */
 	int64_t occupancy, cache_bytes; /* -1 if unknown */
+	int64_t evicted;                /* bytes that it has lost to the others' misses */
+	uint16_t cache;                 /* the one that it is filling now */
+	uint8_t policy;                 /* the vpmu_policy behind the estimate */
+	bool is_measured;               /* the occupancy is resctrl's figure, and no estimate */
 	/*
 	 * The miss-ratio curve: curve[i] is the share of its references that missed lately while it held
 	 * between i and i + 1 sixteenths of the cache. It is negative where the VCPU has not been seen, and

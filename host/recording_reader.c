@@ -1,0 +1,239 @@
+/* Reads recordings, also after a spreadsheet has saved them again. */
+#include "host/recording.h"
+
+#include "base/macros.h"
+#include "host/columns.h"
+
+#include <csv.h>
+#include <string.h>
+
+enum { MAX_LINE = 64 * 1024, MAX_FIELDS = 256, MAX_LINES_ABOVE_HEADER = 100 };
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+struct reader {
+	const char *path;
+	row_handler *handle;
+	void *context;
+	struct vpmu_error *error;
+	int result;
+	size_t line, first_line, record_bytes; /* the last two are the record's */
+
+	const struct column *layout[MAX_FIELDS];
+	size_t width;  /* of the header, up to its last column that we read; 0 until it is found */
+	size_t titles; /* up to its last that has a name */
+	struct row blank;
+	bool at_end; /* of a file whose last line has no newline */
+
+	/* The record so far. */
+	struct row row;
+	size_t field, filled; /* how many so far, and up to the last that is not empty */
+	const struct column *bad_column;
+	char bad_value[40];
+};
+
+static void on_header_field(void *data, size_t size, void *context)
+{
+	struct reader *reader = context;
+
+	if (size)
+		reader->titles = reader->field + 1;
+	if (reader->field >= MAX_FIELDS) {
+		reader->field++;
+		return;
+	}
+	reader->layout[reader->field] = NULL;
+	for (size_t i = 0; i < COLUMNS; i++)
+		if (data && strcasecmp(data, columns[i].name) == 0)
+			reader->layout[reader->field] = &columns[i];
+	reader->field++;
+}
+
+/* Returns how often the header names the column. */
+static size_t mentions(const struct reader *reader, const struct column *column)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < MIN(reader->field, MAX_FIELDS); i++)
+		count += reader->layout[i] == column;
+	return count;
+}
+
+/* A line is the header if, split at some separator, it names time_ns. */
+static void try_header(struct reader *reader, struct csv_parser *parser, const char *line)
+{
+	for (const char *separator = ",;\t|"; *separator && !reader->width; separator++) {
+		reader->field = 0;
+		csv_set_delim(parser, (unsigned char)*separator);
+		csv_parse(parser, line, strlen(line), on_header_field, NULL, reader);
+		csv_fini(parser, on_header_field, NULL, reader);
+		if (mentions(reader, &columns[0]))
+			reader->width = MIN(reader->field, MAX_FIELDS);
+	}
+	if (reader->width && reader->titles > MAX_FIELDS)
+		reader->result = vpmu_fail(reader->error,
+		                           "%s, line %zu: the header has more than %d columns; remove some",
+		                           reader->path, reader->line, MAX_FIELDS);
+	for (size_t i = 0; i < COLUMNS && reader->width && !reader->result; i++) {
+		size_t count = mentions(reader, &columns[i]);
+
+		if (count > 1 || (!count && columns[i].required))
+			reader->result = vpmu_fail(
+				reader->error,
+				"%s, line %zu: the header has %s column %s; give it exactly one",
+				reader->path, reader->line, count ? "more than one" : "no", columns[i].name);
+	}
+	while (reader->width && !reader->layout[reader->width - 1])
+		reader->width--;
+}
+
+static void begin_record(struct reader *reader)
+{
+	reader->row = reader->blank;
+	reader->field = reader->filled = reader->record_bytes = 0;
+	reader->bad_column = NULL;
+}
+
+static void make_blank(struct row *row)
+{
+	for (size_t i = 0; i < COLUMNS; i++)
+		if (!columns[i].text_size)
+			*(int64_t *)((char *)row + columns[i].offset) = ABSENT;
+}
+
+/* Digits, with the ".0" or ".00" that a spreadsheet may add. ".000" could as well be thousands. */
+static bool parse_whole(const char *text, size_t size, int64_t *number)
+{
+	const char *at = text;
+
+	for (*number = 0; *at >= '0' && *at <= '9'; at++)
+		if (__builtin_mul_overflow(*number, 10, number) ||
+		    __builtin_add_overflow(*number, *at - '0', number))
+			return false;
+	return at > text && (at == text + size || ((*at == '.' || *at == ',') &&
+	                                           (strcmp(at + 1, "0") == 0 || strcmp(at + 1, "00") == 0)));
+}
+
+static bool parse_cell(const struct column *column, const char *text, size_t size, void *field)
+{
+	if (!size)
+		return column->absent;
+	if (column->text_size) {
+		size_t mark = *text == '\'' && size > 1 && strchr(FORMULA_STARTS, text[1]);
+
+		if (size - mark >= column->text_size)
+			return false;
+		memcpy(field, text + mark, size - mark + 1);
+		return true;
+	}
+	if (parse_whole(text, size, field))
+		return true;
+	*(int64_t *)field = ABSENT;
+	/* A spreadsheet keeps too few digits for the calendar time, and nothing depends on it. */
+	return column->absent &&
+	       (strcasecmp(text, column->absent) == 0 ||
+	        (column->offset == offsetof(struct row, unix_ns) && strcasestr(text, "e+")));
+}
+
+static void on_field(void *data, size_t size, void *context)
+{
+	struct reader *reader = context;
+	const struct column *column = reader->field < reader->width ? reader->layout[reader->field] : NULL;
+
+	reader->field++;
+	reader->filled = size ? reader->field : reader->filled;
+	if (column && !reader->bad_column &&
+	    !parse_cell(column, data, size, (char *)&reader->row + column->offset)) {
+		reader->bad_column = column;
+		snprintf(reader->bad_value, sizeof reader->bad_value, "%s", size ? (const char *)data : "");
+	}
+}
+
+static int take_record(struct reader *reader)
+{
+	const struct column *bad = reader->bad_column;
+
+	if (reader->at_end && reader->field < reader->titles) {
+		vpmu_fail(reader->error, "the file ends in the middle of a row, which is left out");
+		return RECORDING_CUT;
+	}
+	if (reader->field < reader->width || reader->filled > reader->titles)
+		vpmu_fail(reader->error, "the row has %zu columns and the header %zu; mend or remove it",
+		          reader->field, reader->titles);
+	else if (bad && bad->text_size)
+		vpmu_fail(reader->error, "%s is '%s'; it must be text of 1 to %zu bytes", bad->name,
+		          reader->bad_value, bad->text_size - 1);
+	else if (bad)
+		vpmu_fail(reader->error, "%s is '%s'; it must be a whole number in plain digits", bad->name,
+		          reader->bad_value);
+	else
+		return reader->handle(reader->context, &reader->row, reader->error);
+	return ROW_REFUSED;
+}
+
+static void on_record(int ending, void *context)
+{
+	struct reader *reader = context;
+
+	(void)ending;
+	if (!reader->result && reader->filled) {
+		reader->result = take_record(reader);
+		if (reader->result == ROW_REFUSED || reader->result == RECORDING_CUT)
+			vpmu_fail(reader->error, "%s, line %zu: %s", reader->path, reader->first_line,
+			          reader->error->text);
+	}
+	begin_record(reader);
+}
+
+static void read_line(struct reader *reader, struct csv_parser *parser, const char *line)
+{
+	size_t length = strlen(line);
+
+	reader->line++;
+	if (!reader->record_bytes)
+		reader->first_line = reader->line;
+	reader->record_bytes += length;
+	if (reader->record_bytes >= MAX_LINE) {
+		reader->result =
+			vpmu_fail(reader->error,
+		                  "%s, line %zu: a row is longer than %d bytes; look for a stray quote, "
+		                  "and end lines with LF or CRLF",
+		                  reader->path, reader->first_line, MAX_LINE);
+	} else if (reader->width) {
+		reader->at_end = !length || (line[length - 1] != '\n' && line[length - 1] != '\r');
+		csv_parse(parser, line, length, on_field, on_record, reader);
+	} else {
+		try_header(reader, parser, line + (strncmp(line, BYTE_ORDER_MARK, 3) ? 0 : 3));
+		begin_record(reader);
+	}
+}
+
+int recording_read(const char *path, row_handler *handle, void *context, struct vpmu_error *error)
+{
+	struct reader reader = { .path = path, .handle = handle, .context = context, .error = error };
+	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	struct csv_parser parser;
+	char line[MAX_LINE + 1];
+
+	if (!file)
+		return vpmu_fail(error, "cannot read %s: %m; check the path and its permissions", path);
+	make_blank(&reader.blank);
+	csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
+	while (!reader.result && (reader.width || reader.line < MAX_LINES_ABOVE_HEADER) &&
+	       fgets(line, sizeof line, file))
+		read_line(&reader, &parser, line);
+	csv_fini(&parser, on_field, on_record, &reader);
+	csv_free(&parser);
+	if (ferror(file))
+		reader.result =
+			vpmu_fail(error, "cannot read %s: %m; check the path and its permissions", path);
+	else if (!reader.result && !reader.width)
+		reader.result =
+			vpmu_fail(error,
+		                  "%s has no header with the column time_ns; give a UTF-8 CSV file such as "
+		                  "'vpmu run --report' writes",
+		                  path);
+	if (file != stdin)
+		fclose(file);
+	return reader.result < 0 ? -1 : reader.result;
+}
