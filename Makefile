@@ -8,6 +8,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBRARIES := -larchive -lcsv -lelf -lhwloc -ljansson -lm -pthread
+LIBRARIES += -lmicrohttpd -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(call sources,$(1)))

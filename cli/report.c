@@ -1,34 +1,24 @@
 #include "cli/cli.h"
 
-#include "base/io.h"
-#include "base/macros.h"
-#include "host/account.h"
-#include "host/formats.h"
 #include "host/recording.h"
+#include "host/report/watch.h"
 
-#include <stdlib.h>
+#include <locale.h>
 #include <strings.h>
 
-/* Rates need two readings. */
-#define WINDOW_NS (200 * NS_PER_MS)
-
-static int summarize_running_guests(struct summary *summary, struct vpmu_error *error)
+static int summarize(const char *path, const struct format *format, struct summary *summary,
+                     struct vpmu_error *error)
 {
-	struct timespec window = ns_to_timespec(WINDOW_NS);
-	struct sampler *sampler = calloc(1, sizeof *sampler);
-	int socket = sampler ? account_connect(false, error)
-	                     : vpmu_fail(error, "no memory for the report; free some");
-	int result = socket < 0 ? socket : sampler_advance(sampler, socket, summary_add, summary, error);
+	int result = path ? recording_read(path, summary_add, summary, error)
+	                  : watch_span(format->span, summary, error);
 
-	if (!result) {
-		nanosleep(&window, NULL);
-		result = sampler_advance(sampler, socket, summary_add, summary, error);
-	}
-	close_fd(&socket);
-	free(sampler);
-	if (result != ACCOUNT_GONE)
-		return result;
-	say("this user has no guests running; start one with 'vpmu run', or name a recorded file");
+	if (result < 0)
+		return -1;
+	if (result == RECORDING_CUT)
+		say(error->text);
+	if (!path && !summary->count)
+		say("this user has no guests running; start one with 'vpmu run', or name a recorded file");
+	summary_finish(summary);
 	return 0;
 }
 
@@ -37,30 +27,28 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	static const struct option options[] = { { "format", required_argument, NULL, 'f' },
 		                                 { NULL, 0, NULL, 0 } };
 	const struct format *format = formats;
-	struct summary summary = { 0 };
 	int option;
 
 	while ((option = next_option(argc, argv, options, false, error)) >= 0) {
 		for (format = formats; format->name && strcasecmp(format->name, optarg) != 0;)
 			format++;
 		if (!format->name)
-			return vpmu_fail(error,
-			                 "--format %s: there is no such format; choose table, csv or json",
-			                 optarg);
+			return vpmu_fail(
+				error,
+				"--format %s: there is no such format; choose table, csv, json, prometheus or html",
+				optarg);
 	}
 	if (option == OPTIONS_BAD)
 		return -1;
 	if (argc - optind > 1)
 		return vpmu_fail(error, "'%s' is a second file; give one at a time", argv[optind + 1]);
-	const char *path = argv[optind];
-	int result = path ? recording_read(path, summary_add, &summary, error)
-	                  : summarize_running_guests(&summary, error);
+	setlocale(LC_CTYPE, "C.UTF-8"); /* for the widths of names */
+	struct summary summary = { .keeps_timeline = format->span == SPAN_TIMELINE,
+		                   .recorded = optind < argc };
+	int result = summarize(argv[optind], format, &summary, error);
 
-	if (result == RECORDING_CUT)
-		say(error->text);
-	result = MIN(result, 0);
 	if (!result)
-		format->write(stdout, &summary, path != NULL);
+		format->write(stdout, &summary);
 	summary_free(&summary);
 	return result;
 }
@@ -68,12 +56,16 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 const struct command report_command = {
 	.name = "report",
 	.purpose = "show each VCPU's share of the last-level cache",
-	.help = "Usage: vpmu report [--format table|csv|json] [FILE]\n"
+	.help = "Usage: vpmu report [--format table|csv|json|prometheus|html] [FILE]\n"
 		"\n"
-		"Shows each VCPU's cache occupancy, misses per thousand instructions and miss rate: for this\n"
-		"user's running guests over 200 ms, or summed over a file that 'vpmu run --report' recorded.\n"
+		"Shows each VCPU's cache occupancy, misses and budget use, summed over a file that\n"
+		"'vpmu run --report' recorded (- is standard input), or for this user's running guests:\n"
 		"\n"
-		"Example: vpmu report --format json\n",
+		"  table, csv, json  over 200 ms\n"
+		"  prometheus        since each guest started\n"
+		"  html              over 2 s, as a page with occupancy over time and miss-ratio curves\n"
+		"\n"
+		"Example: vpmu report --format html run.csv >run.html\n",
 	.run = run,
 	.failure_status = 1,
 };
