@@ -36,9 +36,10 @@ struct vpmu_tenant {
 	/* The estimator's own. */
 	double ages[VPMU_AGES]; /* its lines, from the safest to the next to go */
 	double recent_references, recent_misses;
+	double working_set, calm;
 	struct vpmu_pace {
-		double filled, looping, spread, slope, blindness; /* in each step of an interval */
-		double promoted, spared;                          /* in the current one */
+		double filled, looping, spread, slope; /* in each step of an interval */
+		double promoted, known;                /* in the current step, and at the interval's end */
 	} pace;
 };
 

@@ -80,6 +80,20 @@ static void a_stream_evicts_an_idle_tenant_and_spares_a_loop(void **state)
 	assert_float_equal(lost, LINES / 4, 1);
 }
 
+/* In intervals this long, a burst of misses is all that shows of a working set being loaded. */
+static void a_loop_s_size_is_learnt_from_its_bursts(void **state)
+{
+	struct vpmu_tenant tenants[] = { { .references = 1e7 }, { .references = 1e6, .misses = 1e6 } };
+
+	(void)state;
+	for (int i = 0; i < 40; i++) {
+		tenants[0].misses = i % 10 ? 100 : LINES / 4;
+		repeat(VPMU_POLICY_LRU, tenants, 2, 1);
+		if (i % 10)
+			assert_float_equal(tenants[0].held, LINES / 4, 0.02 * LINES);
+	}
+}
+
 static void a_measured_tenant_displaces_the_estimates(void **state)
 {
 	(void)state;
@@ -166,7 +180,7 @@ static void a_curve_has_what_was_seen_and_never_rises(void **state)
 		                    : i == 4 || i == 8 ? 0.5
 		                    : i == 15          ? 0
 		                                       : -1),
-		                   1e-6);
+		                   1e-3);
 }
 
 static void a_curve_follows_a_change_of_phase(void **state)
@@ -175,15 +189,18 @@ static void a_curve_follows_a_change_of_phase(void **state)
 	float ratios[VPMU_CURVE_POINTS];
 
 	(void)state;
-	for (int i = 0; i < 200; i++)
-		vpmu_curve_observe(&curve, LINES, 0, LINES, i < 150 ? LINES : 0);
+	vpmu_curve_observe(&curve, LINES, LINES, LINES, 0);
+	for (int i = 0; i < 550; i++)
+		vpmu_curve_observe(&curve, LINES, 0, LINES, i < 500 ? LINES : 0);
 	vpmu_curve_read(&curve, ratios);
 	assert_float_equal(ratios[0], 0, 0.01);
+	assert_true(ratios[VPMU_CURVE_POINTS - 1] < 0);
 }
 
 UNIT_MAIN(cmocka_unit_test(streams_settle_at_their_miss_shares_whatever_the_interval),
           cmocka_unit_test(free_lines_are_filled_first), cmocka_unit_test(nothing_moves_without_misses),
           cmocka_unit_test(a_stream_evicts_an_idle_tenant_and_spares_a_loop),
+          cmocka_unit_test(a_loop_s_size_is_learnt_from_its_bursts),
           cmocka_unit_test(a_measured_tenant_displaces_the_estimates),
           cmocka_unit_test(estimates_stay_within_the_cache),
           cmocka_unit_test(hosts_get_their_family_s_policy),

@@ -3,10 +3,16 @@
 
 #include "base/macros.h"
 
-/* A point forgets its past over this many cache sizes of references, so it follows a change of phase. */
-#define MEMORY 8
+/*
+ * A curve must follow a change of phase. The point at which its owner stands forgets over so many cachefuls
+ * of references, and every point over so many of misses, so a VCPU that is left in peace keeps its curve.
+ */
+#define POINT_MEMORY 8
+#define CURVE_MEMORY 64
 /* Fewer references than this give a ratio that is mostly noise. */
 #define FEWEST_REFERENCES 256
+/* Added to what decays, to keep it clear of denormal numbers, which are slow. */
+#define TRACE 1e-30
 
 void vpmu_curve_observe(struct vpmu_curve *curve, double cache_lines, double held, double references,
                         double misses)
@@ -14,8 +20,13 @@ void vpmu_curve_observe(struct vpmu_curve *curve, double cache_lines, double hel
 	if (references <= 0)
 		return;
 	int point = (int)MIN(held / cache_lines * VPMU_CURVE_POINTS, VPMU_CURVE_POINTS - 1);
-	double kept = MEMORY * cache_lines / (MEMORY * cache_lines + references);
+	double all_kept = CURVE_MEMORY * cache_lines / (CURVE_MEMORY * cache_lines + misses);
+	double kept = POINT_MEMORY * cache_lines / (POINT_MEMORY * cache_lines + references);
 
+	for (int i = 0; i < VPMU_CURVE_POINTS; i++) {
+		curve->references[i] = curve->references[i] * all_kept + TRACE;
+		curve->misses[i] = curve->misses[i] * all_kept + TRACE;
+	}
 	curve->references[point] = curve->references[point] * kept + references;
 	curve->misses[point] = curve->misses[point] * kept + MIN(misses, references);
 }

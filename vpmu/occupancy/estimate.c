@@ -15,13 +15,9 @@ enum { MOST_STEPS = 8 };
 #define USUAL_MISS_RATIO 0.5
 /* Hits thin out with depth no faster than they would at this miss ratio. */
 #define LEAST_MISS_RATIO 0.0005
-/*
- * A tenant that would miss whatever it lost, and misses far less than QUIET_RATIO, is losing nothing that it
- * uses. That is the mark of a loop that fits, so it is spared blind evictions, and up to QUIET_LOOPING more
- * of its hits keep its oldest lines.
- */
-#define QUIET_RATIO 0.0001
-#define QUIET_LOOPING 0.06
+/* A tenant is calm below this miss ratio, and has settled once calm for this many cachefuls of misses. */
+#define CALM_RATIO 0.003
+#define SETTLING 3
 /* Arithmetic on denormal numbers is slow, and decay would reach them. */
 #define NEGLIGIBLE 1e-12
 
@@ -55,14 +51,12 @@ static struct vpmu_pace pace_of(const struct model *model, const struct vpmu_ten
 	double ratio = miss_ratio(tenant), last = MIN(ratio + LEAST_MISS_RATIO, 1 - LEAST_MISS_RATIO);
 	double hits = part * (tenant->references >= 0 ? tenant->references - tenant->misses
 	                                              : tenant->misses * (1 - last) / last);
-	double quiet = hits > 0 ? QUIET_RATIO * QUIET_RATIO / (QUIET_RATIO * QUIET_RATIO + ratio * ratio) : 0;
 
 	return (struct vpmu_pace){
 		.filled = part * tenant->misses,
-		.looping = hits * (model->looping + QUIET_LOOPING * quiet),
+		.looping = hits * model->looping,
 		.spread = hits * model->reach / (1 - last),
 		.slope = 1 / sqrt(sqrt(last)) - 1,
-		.blindness = model->blindness * (1 - quiet),
 	};
 }
 
@@ -97,7 +91,7 @@ static double promote(struct vpmu_tenant *tenant)
 	return promoted;
 }
 
-static void move(struct vpmu_tenant *tenant, const struct moves *moves)
+static void move(struct vpmu_tenant *tenant, const struct moves *moves, double spared)
 {
 	const struct vpmu_pace *pace = &tenant->pace;
 	double held = 0, ages[VPMU_AGES];
@@ -109,7 +103,7 @@ static void move(struct vpmu_tenant *tenant, const struct moves *moves)
 #pragma GCC unroll 8
 		for (int from = 0; from < VPMU_AGES; from++)
 			lines += tenant->ages[from] * moves->shares[from][to];
-		lines *= pace->spared;
+		lines *= spared;
 		ages[to] = lines > NEGLIGIBLE ? lines : 0;
 	}
 	for (int age = 0; age < VPMU_AGES; age++)
@@ -126,12 +120,10 @@ static void step(const struct model *model, double cache_lines, struct vpmu_tena
 		all += tenant->held + tenant->pace.filled;
 		tenant->pace.promoted = promote(tenant);
 	}
-	double evicted = all > cache_lines ? 1 - cache_lines / all : 0;
+	double spared = all > cache_lines ? 1 - model->blindness * (1 - cache_lines / all) : 1;
+	double scale = spared / cache_lines;
 
 	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
-		tenant->pace.spared = 1 - tenant->pace.blindness * evicted;
-		double scale = tenant->pace.spared / cache_lines;
-
 		for (int age = 0; age < VPMU_AGES; age++)
 			lines[age] += tenant->ages[age] * scale;
 		lines[PROMOTED] += tenant->pace.promoted * scale;
@@ -139,7 +131,7 @@ static void step(const struct model *model, double cache_lines, struct vpmu_tena
 	}
 	model->age(lines, &moves);
 	for (size_t i = 0; i < count; i++)
-		move(&tenants[i], &moves);
+		move(&tenants[i], &moves, spared);
 }
 
 static void evict_by_age(const struct model *model, double cache_lines, struct vpmu_tenant *tenants,
@@ -184,20 +176,60 @@ static void evict_at_random(double cache_lines, struct vpmu_tenant *tenants, siz
 	}
 }
 
-/* What hardware has measured stands, and the estimates make room for it. This also absorbs rounding. */
-static void fit_into_cache(double cache_lines, struct vpmu_tenant *tenants, size_t count)
+/*
+ * A tenant that goes on hitting, and hardly misses however often the cache turns over, has a working set that
+ * fits and is losing none of it. That set is what it had at the end of its last burst of misses. Counters
+ * cannot tell how much of a large holding was dead by then, so no more than half the cache is credited.
+ */
+static void follow_working_set(struct vpmu_tenant *tenant, double cache_lines, double all_misses)
 {
-	double measured = 0, estimated = 0;
+	if (tenant->references <= 0)
+		return;
+	/* A burst is well above the calm ratio or its own last one, by more than a few stray misses. */
+	double usual = miss_ratio(tenant) * tenant->references;
+	bool burst = tenant->misses > CALM_RATIO * tenant->references + cache_lines / 4096 ||
+	             tenant->misses > 4 * usual + cache_lines / 32;
+	double turnovers = all_misses / cache_lines;
 
-	for (size_t i = 0; i < count; i++) {
-		measured += tenants[i].is_measured ? tenants[i].measured : 0;
-		estimated += tenants[i].is_measured ? 0 : tenants[i].held;
+	if (burst || tenant->calm == 0) {
+		double had = burst ? tenant->held : MAX(tenant->working_set, tenant->held);
+		/* The longer the interval, the likelier that its misses only brought back what it had. */
+		double grown = had / (1 + turnovers * turnovers / 4) + tenant->misses;
+
+		tenant->working_set = MIN(MAX(had, grown), cache_lines / 2);
 	}
-	double room = MAX(cache_lines - measured, 0);
+	tenant->calm = burst ? 0 : tenant->calm + turnovers;
+}
+
+/* The lines that a tenant is known to hold, or a negative number where the estimate is all there is. */
+static double known_lines(const struct vpmu_tenant *tenant, double cache_lines, double all_misses)
+{
+	if (tenant->is_measured)
+		return tenant->measured;
+	if (tenant->calm < SETTLING || tenant->references <= 0)
+		return -1;
+	/* It keeps no more than it can touch twice while the misses fill the rest. */
+	double kept = MIN(tenant->working_set,
+	                  cache_lines * tenant->references / (tenant->references + 2 * all_misses));
+
+	return kept > tenant->held ? kept : -1;
+}
+
+/* What is known stands, and the estimates make room for it. This also absorbs rounding. */
+static void fit_into_cache(double cache_lines, struct vpmu_tenant *tenants, size_t count, double misses)
+{
+	double known = 0, estimated = 0;
 
 	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
-		if (tenant->is_measured)
-			resize(tenant, tenant->measured * (cache_lines / MAX(measured, cache_lines)));
+		tenant->pace.known = known_lines(tenant, cache_lines, misses);
+		known += MAX(tenant->pace.known, 0);
+		estimated += tenant->pace.known < 0 ? tenant->held : 0;
+	}
+	double room = MAX(cache_lines - known, 0);
+
+	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
+		if (tenant->pace.known >= 0)
+			resize(tenant, tenant->pace.known * (cache_lines / MAX(known, cache_lines)));
 		else if (estimated > room)
 			resize(tenant, tenant->held * (room / estimated));
 	}
@@ -210,15 +242,18 @@ void vpmu_occupancy_update(enum vpmu_policy policy, double cache_lines, struct v
 	double misses = 0;
 
 	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
-		follow_miss_ratio(tenant, model->memory * cache_lines);
 		tenant->held_before = tenant->held;
 		misses += tenant->misses;
+	}
+	for (size_t i = 0; model->age && i < count; i++) {
+		follow_working_set(&tenants[i], cache_lines, misses);
+		follow_miss_ratio(&tenants[i], model->memory * cache_lines);
 	}
 	if (model->age)
 		evict_by_age(model, cache_lines, tenants, count, misses);
 	else if (misses > 0)
 		evict_at_random(cache_lines, tenants, count, misses);
-	fit_into_cache(cache_lines, tenants, count);
+	fit_into_cache(cache_lines, tenants, count, misses);
 	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
 		double evicted = MAX(tenant->held_before + tenant->misses - tenant->held, 0);
 

@@ -39,7 +39,7 @@ static void age_by_recency(const double lines[ORIGINS], struct moves *moves)
  */
 static void age_in_step(const double lines[ORIGINS], struct moves *moves)
 {
-	enum { ENTRY = 4 };
+	enum { ENTRY = 5 };
 	double at[VPMU_AGES], excess = lines[PROMOTED] + lines[FILLED] - 1;
 	int shift = 0;
 
@@ -65,11 +65,11 @@ static void age_in_step(const double lines[ORIGINS], struct moves *moves)
 
 /* The numbers were fitted to programs co-run on simulated 16-way caches, and checked on other programs. */
 const struct model vpmu_policy_models[VPMU_POLICIES] = {
-	[VPMU_POLICY_UNKNOWN] = { "unknown", age_by_recency, 0.3, 0.55, 0.025, 0.02 },
-	[VPMU_POLICY_LRU] = { "lru", age_by_recency, 0, 0.6, 0.012, 0.02 },
-	[VPMU_POLICY_PLRU] = { "plru", age_by_recency, 0.16, 0.4, 0.018, 0.02 },
+	[VPMU_POLICY_UNKNOWN] = { "unknown", age_by_recency, 0.3, 0.53, 0.035, 0.01 },
+	[VPMU_POLICY_LRU] = { "lru", age_by_recency, 0, 0.6, 0.02, 0.01 },
+	[VPMU_POLICY_PLRU] = { "plru", age_by_recency, 0.18, 0.38, 0.025, 0.01 },
 	[VPMU_POLICY_RANDOM] = { "random", NULL, 1, 0, 0, 0 },
-	[VPMU_POLICY_SRRIP] = { "srrip", age_in_step, 0, 1, 0.009, 1.5 },
+	[VPMU_POLICY_SRRIP] = { "srrip", age_in_step, 0, 0.76, 0.003, 0.4 },
 };
 
 const char *vpmu_policy_name(enum vpmu_policy policy)

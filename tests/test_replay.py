@@ -1,0 +1,149 @@
+"""`vpmu replay`, and the reading of recordings."""
+import csv
+import io
+import json
+import random
+import statistics
+
+import pytest
+import simulator
+from hosts import VPMU
+from simulator import LINE, LINES
+
+HEADER = "time_ns,vm,vcpu,instructions,llc_references,llc_misses"
+ROWS = ["1000,web,0,9000,700,300", "1000,db,0,0,0,0", "2000,web,0,9000,900,800", "2000,db,0,500,600,500"]
+PLAIN = "\n".join([HEADER, *ROWS, ""])
+
+
+def replay(here, text, options="", check=True):
+    return here.run(f"vpmu replay --llc {LINES * LINE} {options} in.csv", {"in.csv": text}, check)
+
+
+def occupancies(result):
+    return [int(row["occupancy_bytes"]) for row in csv.DictReader(io.StringIO(result.out))]
+
+
+def recording(rows):
+    return f"{HEADER}\n" + "".join(
+        f"{time},vm,{vcpu},,{refs},{misses}\n" for time, vcpu, refs, misses, _ in rows
+    )
+
+
+@pytest.mark.parametrize("policy, limit", [("lru", 0.03), ("plru", 0.03), ("random", 0.015), ("srrip", 0.05)])
+def test_error_against_an_exact_cache(here, policy, limit):
+    """Two programs take turns on one core, beside a stream."""
+    chance = random.Random(2)
+    narrow, wide, stream = simulator.skewed(chance, 0.03), simulator.skewed(chance, 0.2), simulator.stream()
+
+    def programs(interval):
+        turn = interval // 20 % 2
+        return [(narrow, 400 * turn), (wide, 250 * (1 - turn)), (stream, 40)]
+
+    rows = list(simulator.co_run(policy, programs, 160))
+    told, untold = (
+        statistics.mean(abs(e - row[-1]) for e, row in zip(occupancies(result), rows, strict=True))
+        / LINES
+        / LINE
+        for result in (replay(here, recording(rows), option) for option in (f"--policy {policy}", ""))
+    )
+    print(f"{policy}: {told:.1%} of the cache, and {untold:.1%} without --policy")
+    assert told < limit and untold < 0.08
+
+
+def test_curve_of_uniform_reads_is_a_straight_line(here):
+    """Reads spread over 3/4 of the cache miss in proportion to what is not held. A stream comes and goes."""
+    reads, stream = simulator.uniform(random.Random(3), 0.75), simulator.stream()
+    rows = simulator.co_run("random", lambda n: [(reads, 60), (stream, 600 * (n % 60 < 5))], 600)
+    script = f"vpmu replay --llc {LINES * LINE} --policy random - <in.csv | vpmu report --format json -"
+    curve = json.loads(here.run(script, {"in.csv": recording(rows)}).out)[0]["miss_ratio_curve"]
+    seen = {(point + 0.5) / 16: ratio for point, ratio in enumerate(curve) if ratio is not None}
+    assert len(seen) >= 8 and all(
+        abs(ratio - (1 - share / 0.75)) < 0.08 for share, ratio in seen.items()
+    ), seen
+
+
+def test_each_cache_has_its_own_account(here):
+    rows = ["1,a,0,0,500", "1,b,0,1,100", "2,a,0,1,200", "3,c,0,0,9999999", "3,a,0,1,0"]
+    result = replay(here, "\n".join(["time_ns,vm,vcpu,cache,llc_misses", *rows]))
+    assert [size / LINE for size in occupancies(result)] == pytest.approx([500, 100, 700, LINES, 200], abs=5)
+
+
+def test_uncounted_misses_make_occupancy_unavailable(here):
+    (row,) = csv.DictReader(io.StringIO(replay(here, f"{HEADER}\n1,a,0,,,\n").out))
+    assert row["occupancy_bytes"] == "unavailable"
+
+
+def test_memory_does_not_grow_with_rows_or_departed_guests(here):
+    script = """{ echo time_ns,vm,vcpu,llc_misses; seq 300000 | sed 's/.*/&,vm&,0,300/'; } |
+        (ulimit -d 8192; vpmu replay --llc 64K --policy lru -) | tail -1"""
+    if b"__asan_init" in VPMU.read_bytes():
+        pytest.skip("the address sanitizer needs more memory than the limit")
+    assert here.run(script).out.startswith("300000,vm300000,")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN.replace("\n", "\r\n"),
+        "\ufeff" + PLAIN,
+        PLAIN.replace(",", ";"),
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(HEADER, HEADER.upper()),
+        PLAIN.replace("\n", "\n\n,,,,,\n"),
+        "Cache study, week 3\n\n" + PLAIN,
+        "".join(",".join(reversed(line.split(","))) + "\n" for line in [HEADER, *ROWS]),
+        "".join('"' + line.replace(",", '","') + '",,\n' for line in [HEADER, *ROWS]),
+        PLAIN.replace("00\n", "00.00\n"),
+        PLAIN.rstrip(),
+        "\n".join([HEADER + ",unix_ns", *(row + ",1.79894E+18" for row in ROWS)]),
+    ],
+    ids="crlf bom semicolons tabs case blanks title order quotes decimals unended rounded-date".split(),
+)
+def test_a_file_saved_again_replays_the_same(here, text):
+    plain = replay(here, PLAIN)
+    assert occupancies(plain)[:2] == [300 * LINE, 0] and replay(here, text).out == plain.out
+
+
+def test_a_row_cut_short_at_the_end_is_left_out(here):
+    result = replay(here, PLAIN + "3000,web,0,90")
+    assert result.out == replay(here, PLAIN).out and "line 6" in result.err
+
+
+@pytest.mark.parametrize(
+    "row, words",
+    [
+        ("3000,web,0,1,2,many", ["llc_misses", "many"]),
+        ("3000,web,0,1,2,-3", ["llc_misses", "-3"]),
+        ("3000,web,0,1,2,1.000", ["1.000"]),
+        ("3000,web,0,1,2,99999999999999999999", ["llc_misses"]),
+        ("3.1E+11,web,0,1,2,3", ["time_ns", "plain digits"]),
+        ("3000,web,0", ["3 columns"]),
+        ("3000,web,0,1,2,3,456", ["7 columns"]),
+        ("3000,,0,1,2,3", ["vm"]),
+        (f"3000,{'x' * 64},0,1,2,3", ["63 bytes"]),
+        ('3000,"web,0,1,2,3', ["2 columns"]),
+        ("1500,web,0,1,2,3", ["sort"]),
+        ("2000,web,0,1,2,3", ["second row"]),
+    ],
+)
+def test_a_bad_row_is_refused_with_its_line(here, row, words):
+    text = f"{PLAIN}{row}\n4000,web,0,1,2,3\n"
+    result = here.run("vpmu replay --llc 1M in.csv >/dev/null", {"in.csv": text}, check=False)
+    result.assert_refused("in.csv, line 6", *words)
+
+
+@pytest.mark.parametrize(
+    "arguments, words",
+    [
+        ("in.csv", ["--llc"]),
+        ("--llc 12 in.csv", ["12", "unit"]),
+        ("--llc 1M --policy fifo in.csv", ["fifo", "srrip"]),
+        ("--llc 1M", ["recording"]),
+        ("--llc 1M /dev/null", ["no header"]),
+        ("--llc 1M /dev/zero", ["/dev/zero"]),
+        ("--llc 1M <(echo time_ns,vm,vcpu)", ["line 1", "llc_misses"]),
+        ("--llc 1M in.csv >/dev/full", ["No space"]),
+    ],
+)
+def test_refused(here, arguments, words):
+    here.run(f"vpmu replay {arguments}", {"in.csv": PLAIN}, check=False).assert_refused(*words)
