@@ -284,28 +284,54 @@ static void read_vcpu(struct ledger *ledger, struct account *account, uint64_t e
 		resident->references = account->references_per_ns * ran_ns;
 	else if (ran_ns > 0)
 		account->references_per_ns = resident->references / ran_ns;
-	/* A thread's meters do not say where it ran, so they go to the cache of the CPU that it was last on.
-	 */
+	/* A thread's meters do not say where it ran, but the kernel says where it last did. */
+	resident->former = resident->home;
+	resident->former_share = 0;
 	if (machine->cache_count > 1 && (ran_ns > 0 || !resident->caches))
 		resident->home =
 			caches_locate(machine->caches, machine->cache_count, account->thread, resident->home);
-	ledger->early_misses[resident->home] += resident->misses;
+	if (!resident->caches)
+		resident->former = resident->home;
+}
+
+/*
+ * Takes the guests' misses out of each cache's: first those of VCPUs that stayed, then those of VCPUs that
+ * moved, which are divided between their two caches in proportion to what is still unexplained there.
+ */
+static void take_out_guests(struct ledger *ledger, bool movers, double *rest)
+{
+	for (size_t i = ledger->host_accounts; i < ledger->count; i++) {
+		struct resident *resident = &ledger->accounts[i]->resident;
+
+		if (!is_metered_now(ledger->accounts[i]) || movers != (resident->former != resident->home))
+			continue;
+		if (movers && rest[resident->former] > 0)
+			resident->former_share = rest[resident->former] /
+			                         (rest[resident->former] + MAX(rest[resident->home], 0));
+		rest[resident->former] -= resident->former_share * resident->misses;
+		rest[resident->home] -= (1 - resident->former_share) * resident->misses;
+	}
 }
 
 /* The host's misses are what is left of its CPUs' once the guests' are taken out. */
 static void read_host(struct ledger *ledger, uint64_t elapsed_ns)
 {
 	struct tally all[MAX_CACHES] = { 0 };
+	double rest[MAX_CACHES] = { 0 };
 
 	for (size_t i = 0; i < ledger->counted_cpus; i++)
 		tally_add(&all[ledger->cache_of_meter[i]], meter_advance(&ledger->cpus[i], elapsed_ns));
+	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++)
+		rest[cache] = (double)all[cache].count - ledger->early_misses[cache];
+	take_out_guests(ledger, false, rest);
+	take_out_guests(ledger, true, rest);
 	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++) {
 		struct account *host = ledger->accounts[cache];
-		double rest = (double)all[cache].count - ledger->early_misses[cache];
 
-		host->resident.misses = MAX(rest, 0);
+		host->resident.misses = MAX(rest[cache], 0);
 		/* Reading takes far less time than filling a cache, so a larger gap has some other cause. */
-		ledger->early_misses[cache] = MIN(MAX(-rest, 0), ledger->tenancy.domains[cache].lines / 16);
+		ledger->early_misses[cache] =
+			MIN(MAX(-rest[cache], 0), ledger->tenancy.domains[cache].lines / 16);
 		all[cache].count = (uint64_t)host->resident.misses;
 		book(&host->standing, METER_MISSES, all[cache]);
 	}

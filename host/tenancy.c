@@ -88,9 +88,12 @@ static void begin_interval(struct domain *domain, size_t cache)
 	for (size_t i = 0; i < domain->count; i++) {
 		struct vpmu_tenant *tenant = &domain->tenants[i];
 		struct resident *resident = domain->residents[i];
+		double share = resident->home == cache     ? 1 - resident->former_share
+		               : resident->former == cache ? resident->former_share
+		                                           : 0;
 
-		tenant->references = resident->home == cache ? resident->references : 0;
-		tenant->misses = resident->home == cache ? resident->misses : 0;
+		tenant->references = share * resident->references;
+		tenant->misses = share * resident->misses;
 		tenant->is_measured = resident->measured;
 		tenant->measured = resident->measured ? resident->measured[cache] / LINE_BYTES : 0;
 		resident->bytes = resident->lost_bytes = 0;

@@ -13,6 +13,8 @@ enum { NO_CACHE = MAX_CACHES };
 struct resident {
 	/* The caller's, for each interval. Its counts go to its home, and its lines elsewhere decay. */
 	size_t home;
+	size_t former; /* the home that it moved from in the interval, which gets that share of its counts */
+	double former_share;
 	double references, misses; /* references are negative if unknown */
 	bool references_guessed;   /* so they say nothing about the curve */
 	const double *measured;    /* the bytes that hardware sees in each cache, or NULL */

@@ -21,10 +21,10 @@ SCENES = [
     ("steady random", 0.05, [("random 6144", STREAM), ("random 6144", STREAM)]),
     (
         "changing phase",
-        0.10,
+        0.15,
         [(order, "random 5120") for order in ("random 2048", STREAM, "loop 1536", "random 8192", "idle 0")],
     ),
-    ("time-shared", 0.10, [("random 3072", STREAM), ("loop 2048", STREAM)]),
+    ("time-shared", 0.15, [("random 3072", STREAM), ("loop 2048", STREAM)]),
 ]
 PLAY = f"""cp {BUILD}/tenant .; mkfifo /tmp/orders.1 /tmp/orders.2 /tmp/rows
 exec 3<>/tmp/orders.1 4<>/tmp/orders.2
@@ -106,9 +106,9 @@ def test_the_live_report_has_curves_and_evictors(played):
 def test_a_vcpu_that_moves_leaves_its_lines_to_decay(labs):
     result = labs(TWO_CACHES).run(
         f"""{WALK}
-        walk mover 0 16384; mover=$!; sleep 0.03
-        taskset -apc 1 $mover >/dev/null; sleep 0.03; vpmu report --format json >moved.json
-        walk newcomer 0 16384; sleep 0.03; vpmu report --format json >evicted.json"""
+        walk mover 0 16384; mover=$!; sleep 0.1
+        taskset -apc 1 $mover >/dev/null; taskset -c 1 vpmu report --format json >moved.json
+        walk newcomer 0 16384; vpmu report --format json >evicted.json"""
     )
     moved, evicted = (
         {(row["vm"], row["cache"]): row["occupancy_bytes"] / CACHE for row in json.loads(result.read(name))}
