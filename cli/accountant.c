@@ -23,7 +23,7 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 
 const struct command accountant_command = {
 	.name = ACCOUNTANT_COMMAND,
-	.help = "Keeps the cache account that a user's guests share. 'vpmu run' starts it, and it ends with the last guest.\n",
+	.help = "Keeps the cache account that a user's guests share. 'vpmu run' or 'attach' starts it, and it ends with the last guest.\n",
 	.run = run,
 	.failure_status = 1,
 };

@@ -3,12 +3,14 @@
 #include "base/macros.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "host/reserve.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#define MIN_FLOOR (64 * KIB)
 #define MIN_INTERVAL_NS (100 * NS_PER_US)
 #define MAX_INTERVAL_NS (3600 * NS_PER_S)
 
@@ -102,6 +104,16 @@ int guest_options_set(struct guest_options *options, int option, const char *val
 		return set_name(&options->guest, value, error);
 	case 't':
 		return set_reservation(&options->guest.reservation, value, error);
+	case 'b':
+		options->guest.no_background = true;
+		return 0;
+	case 'f':
+		if (!parse_size(value, &options->guest.floor_bytes) || options->guest.floor_bytes < MIN_FLOOR)
+			return vpmu_fail(
+				error,
+				"--cache-floor %s: give a size of at least %s, with its unit, such as 2M",
+				value, format_size(MIN_FLOOR).text);
+		return 0;
 	case 'p':
 		return set_cpus(&options->guest, value, error);
 	case 'r':
@@ -115,4 +127,15 @@ int guest_options_set(struct guest_options *options, int option, const char *val
 			                 format_time(MAX_INTERVAL_NS).text);
 		return 0;
 	}
+}
+
+int guest_options_check(const struct guest_options *options, struct vpmu_error *error)
+{
+	const struct guest *guest = &options->guest;
+
+	if (guest->no_background && !guest->reservation.budget_ns)
+		return vpmu_fail(
+			error,
+			"--no-background limits a VCPU to its budget; give one with --rt, such as 2ms/10ms");
+	return guest->reservation.budget_ns || guest->floor_bytes ? reserve_check(error) : 0;
 }

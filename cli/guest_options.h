@@ -8,6 +8,8 @@
 #define GUEST_OPTIONS \
 	{ "name", required_argument, NULL, 'n' }, \
 	{ "rt", required_argument, NULL, 't' }, \
+	{ "no-background", no_argument, NULL, 'b' }, \
+	{ "cache-floor", required_argument, NULL, 'f' }, \
 	{ "pin", required_argument, NULL, 'p' }, \
 	{ "report", required_argument, NULL, 'r' }, \
 	{ "interval", required_argument, NULL, 'v' }
@@ -16,6 +18,8 @@
 #define GUEST_OPTIONS_HELP                                                                                   \
 	"  --name NAME          its name in reports (default: vm and the process ID)\n"                      \
 	"  --rt BUDGET/PERIOD   guarantee each VCPU this much CPU time in every period\n"                    \
+	"  --no-background      and no more, even when the CPU is idle\n"                                    \
+	"  --cache-floor SIZE   keep this much of the last-level cache for each VCPU\n"                      \
 	"  --pin CPUS           pin the VCPUs in turn to these host CPUs, such as 0,2-3\n"                   \
 	"  --report FILE        record every running VCPU's cache use as CSV\n"                              \
 	"  --interval TIME      the time between recorded rows (default: 100ms)\n"
@@ -28,5 +32,7 @@ struct guest_options {
 void guest_options_init(struct guest_options *options);
 /* Takes one of GUEST_OPTIONS. */
 int guest_options_set(struct guest_options *options, int option, const char *value, struct vpmu_error *error);
+/* Once all are set: whether they make sense together, and this process has the rights for them. */
+int guest_options_check(const struct guest_options *options, struct vpmu_error *error);
 
 #endif

@@ -3,13 +3,13 @@
 #include "base/macros.h"
 #include "base/units.h"
 #include "cli/guest_options.h"
-#include "host/reserve.h"
 #include "vmm/kvm.h"
 #include "vmm/vmm.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 /* Above any status that a program usually gives, and below those that a shell gives for one that did not run.
  */
@@ -171,21 +171,20 @@ static int run_guest(struct run *run, struct vm *vm, const struct vpmu_error *wa
                      struct vpmu_error *error)
 {
 	struct guest *guest = &run->options.guest;
-	struct reserve *reserve = NULL;
 	int status = -1;
 
+	guest->process = getpid();
 	guest->vcpus = run->vm.cpus;
 	for (unsigned i = 0; i < guest->vcpus; i++)
 		guest->threads[i] = vm_thread_id(vm, i);
 	run->member = member_join(guest, &run->options.member, error);
-	if (run->member && (reserve = reserve_start(guest, error))) {
+	if (run->member) {
 		if (*warning->text)
 			say(warning->text);
 		if (vm_boots_linux(vm) && kvm_kind() == KVM_SOFTWARE)
 			say("warning: " SOFTWARE_KVM_WARNING);
 		status = vm_run(vm, error);
 	}
-	reserve_stop(reserve);
 	member_leave(run->member);
 	return status;
 }
@@ -205,8 +204,7 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 
 	guest_options_init(&run.options);
 	run.options.member.host = &run.host;
-	if (parse(&run, argc, argv, error) ||
-	    (run.options.guest.reservation.budget_ns && reserve_check(error)) ||
+	if (parse(&run, argc, argv, error) || guest_options_check(&run.options, error) ||
 	    choose_pmu(&run, &warning, error))
 		return -1;
 	struct vm *vm = vm_create(&run.vm, error);

@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -27,6 +28,8 @@ bool account_peer_is_us(int socket)
 static int spawn_accountant(int listener)
 {
 	static char program[] = "vpmu", command[] = ACCOUNTANT_COMMAND;
+	static char bind_now[] =
+		"LD_BIND_NOW=1"; /* its real-time threads must not wait for the dynamic linker */
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t none;
@@ -42,7 +45,7 @@ static int spawn_accountant(int listener)
 	posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
 	posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 	int failure = posix_spawn(&child, "/proc/self/exe", &actions, &attributes,
-	                          (char *[]){ program, command, NULL }, (char *[]){ NULL });
+	                          (char *[]){ program, command, NULL }, (char *[]){ bind_now, NULL });
 
 	posix_spawn_file_actions_destroy(&actions);
 	posix_spawnattr_destroy(&attributes);
@@ -52,19 +55,38 @@ static int spawn_accountant(int listener)
 	return failure ? -1 : 0;
 }
 
-/* An abstract name leaves no file behind, and binding it elects the one command that starts the accountant.
- */
+/* An abstract name leaves no file behind. Returns the size of the address. */
+static socklen_t make_address(struct sockaddr_un *address, const char *name)
+{
+	*address = (struct sockaddr_un){ .sun_family = AF_UNIX };
+	int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "vpmu/%s", name);
+
+	return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+int account_claim(const char *name)
+{
+	struct sockaddr_un address;
+	socklen_t size = make_address(&address, name);
+	int claim = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+
+	if (claim >= 0 && bind(claim, (struct sockaddr *)&address, size))
+		close_fd(&claim);
+	return claim;
+}
+
+/* Claiming the name elects the one command that starts the accountant. */
 int account_connect(bool start, struct vpmu_error *error)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int length =
-		snprintf(address.sun_path + 1, sizeof address.sun_path - 1, "vpmu/%d.%zu.%zu/%u",
-	                 PROTOCOL_VERSION, sizeof(struct request_packet), sizeof(struct standing), geteuid());
-	socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+	struct sockaddr_un address;
+	char name[64];
+
+	snprintf(name, sizeof name, "%d.%zu.%zu/%u", PROTOCOL_VERSION, sizeof(struct request_packet),
+	         sizeof(struct standing), geteuid());
+	socklen_t size = make_address(&address, name);
 	int client = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-	int listener = start ? socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0) : -1;
-	bool elected = start && bind(listener, (struct sockaddr *)&address, size) == 0 &&
-	               listen(listener, SOMAXCONN) == 0;
+	int listener = start ? account_claim(name) : -1;
+	bool elected = listener >= 0 && listen(listener, SOMAXCONN) == 0;
 	struct timeval patience = { .tv_sec = ANSWER_SECONDS };
 	int result = client;
 
@@ -108,19 +130,29 @@ static int ask(int socket, const struct request_packet *request, const int *fds,
 	return ACCOUNT_GONE;
 }
 
-int account_join(int socket, struct guest *guest, const int *meters, struct vpmu_error *error)
+int account_join(int socket, const struct guest *guest, const int *meters, size_t count,
+                 struct vpmu_error *error)
 {
 	struct request_packet request = { .kind = REQUEST_JOIN, .guest = *guest };
 	struct join_packet answer;
-	int result = ask(socket, &request, meters, meters ? (size_t)guest->vcpus * METER_KINDS : 0, &answer,
-	                 sizeof answer, error);
+	int result = ask(socket, &request, meters, count, &answer, sizeof answer, error);
 
 	if (result)
 		return result;
-	if (!answer.accepted)
-		return vpmu_fail(error, "%s", answer.refusal.text);
-	memcpy(guest->cpus, answer.cpus, sizeof guest->cpus);
-	return 0;
+	*error = answer.refusal;
+	/* Throttling uses ptrace, which Yama may otherwise allow only to our ancestors. */
+	if (answer.accepted && !guest->is_attached)
+		prctl(PR_SET_PTRACER, answer.accountant);
+	return answer.accepted ? 0 : -1;
+}
+
+void account_leave(int socket)
+{
+	char nothing;
+
+	shutdown(socket, SHUT_WR);
+	while (recv(socket, &nothing, 1, 0) < 0 && errno == EINTR)
+		continue;
 }
 
 void account_note(int socket, uint32_t vcpu, const char *notes)

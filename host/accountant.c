@@ -4,8 +4,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "host/account.h"
-#include "host/ledger.h"
-#include "host/placement.h"
+#include "host/scheduler.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -20,69 +19,130 @@ enum { MAX_CLIENTS = MAX_HOST_VCPUS + 64 };
 
 struct client {
 	int socket;
-	uint64_t sampled_ns; /* 0 if never */
-	uint64_t first_id;
-	struct guest guest; /* with no VCPUs until it joins */
+	uint64_t sampled_ns;       /* 0 if never */
+	struct resident *resident; /* NULL until it joins */
 };
 
 struct accountant {
 	struct ledger *ledger;
+	struct undo *undo;
+	struct scheduler *scheduler;
 	uint64_t due_ns;
 	size_t count;
 	struct client clients[MAX_CLIENTS];
 	struct snapshot snapshot;
 };
 
-static int admit(struct accountant *self, struct guest *guest, struct vpmu_error *error)
+static void review(struct accountant *self)
 {
-	const struct guest *others[MAX_CLIENTS];
+	ledger_update(self->ledger);
+	ledger_snapshot(self->ledger, UINT64_MAX, &self->snapshot);
+	scheduler_review(self->scheduler, &self->snapshot);
+	self->due_ns = clock_ns(CLOCK_MONOTONIC) + UPDATE_NS;
+}
 
-	if (guest->vcpus > ledger_room(self->ledger))
+static int check_newcomer(struct accountant *self, const struct client *client, const struct guest *guest,
+                          size_t vcpus, struct vpmu_error *error)
+{
+	if (vcpus > ledger_room(self->ledger))
 		ledger_forget(self->ledger, UINT64_MAX);
-	if (guest->vcpus > ledger_room(self->ledger))
+	if (vcpus > ledger_room(self->ledger))
 		return vpmu_fail(error, "this would make more than %d VCPUs on the host; stop another guest",
 		                 MAX_HOST_VCPUS);
 	for (size_t i = 0; i < self->count; i++) {
-		others[i] = &self->clients[i].guest;
-		if (others[i]->vcpus && strcmp(others[i]->name, guest->name) == 0)
+		const struct resident *other = self->clients[i].resident;
+
+		if (!other || other == client->resident)
+			continue;
+		if (other->guest.process == guest->process)
+			return vpmu_fail(error,
+			                 "process %d is already in the account, as %s; see 'vpmu report'",
+			                 guest->process, other->guest.name);
+		if (strcmp(other->guest.name, guest->name) == 0)
 			return vpmu_fail(error, "--name %s: a running guest has that name; choose another",
 			                 guest->name);
 	}
-	return place_reservations(guest, others, self->count, error);
+	return 0;
+}
+
+static void send_away(struct accountant *self, struct client *client)
+{
+	if (client->resident)
+		scheduler_dismiss(self->scheduler, client->resident);
+	free(client->resident);
+	client->resident = NULL;
+}
+
+/* A VCPU that is plugged in later and does not fit is still accounted. Meters that are taken become -1. */
+static int seat_all(struct accountant *self, struct resident *resident, uint64_t fresh, int *meters,
+                    bool is_update, struct vpmu_error *error)
+{
+	struct vpmu_error ignored;
+
+	FOR_EACH_BIT(vcpu, fresh) {
+		if (scheduler_seat(self->scheduler, resident, (uint32_t)vcpu, meters, false, error) &&
+		    (!is_update ||
+		     scheduler_seat(self->scheduler, resident, (uint32_t)vcpu, meters, true, &ignored)))
+			return -1;
+		for (int kind = 0; meters && kind < METER_KINDS; kind++)
+			*meters++ = -1;
+	}
+	return 0;
+}
+
+static bool is_sound(const struct guest *guest)
+{
+	const struct vpmu_reservation *asked = &guest->reservation;
+
+	for (size_t i = 0; i < MAX_GUEST_VCPUS; i++)
+		if (guest->cpus[i] >= CPU_SETSIZE || guest->threads[i] < 0)
+			return false;
+	return guest->process > 0 && guest->vcpus <= MAX_GUEST_VCPUS &&
+	       (!asked->budget_ns ||
+	        (asked->period_ns >= VPMU_MIN_PERIOD_NS && asked->period_ns <= VPMU_MAX_PERIOD_NS));
 }
 
 /* Returns false for a request that no release of ours would send. */
-static bool join(struct accountant *self, struct client *client, struct guest *guest, const int *meters,
-                 size_t *count)
+static bool join(struct accountant *self, struct client *client, struct guest *guest, int *meters,
+                 size_t count)
 {
-	struct join_packet answer = { 0 };
+	struct join_packet answer = { .accountant = getpid() };
+	bool is_update = client->resident;
+	uint64_t fresh = 0;
 
-	if (client->guest.vcpus || !guest->vcpus || guest->vcpus > MAX_GUEST_VCPUS ||
-	    (*count && *count != (size_t)guest->vcpus * METER_KINDS))
+	if (!is_sound(guest) || (!is_update && !(client->resident = calloc(1, sizeof *client->resident))))
 		return false;
-	guest->name[NAME_SIZE - 1] = '\0';
-	answer.accepted = admit(self, guest, &answer.refusal) == 0;
-	if (answer.accepted) {
-		client->guest = *guest;
-		client->first_id = ledger_add(self->ledger, guest, *count ? meters : NULL);
-		*count = 0;
-		memcpy(answer.cpus, guest->cpus, sizeof answer.cpus);
-	}
-	return send_with_fds(client->socket, &answer, sizeof answer, NULL, 0) == 0;
-}
+	struct resident *resident = client->resident;
 
-static void update(struct accountant *self)
-{
-	ledger_update(self->ledger);
-	self->due_ns = clock_ns(CLOCK_MONOTONIC) + UPDATE_NS;
+	guest->name[NAME_SIZE - 1] = '\0';
+	for (uint32_t vcpu = 0; vcpu < MAX_GUEST_VCPUS; vcpu++) {
+		if (resident->seats[vcpu] && resident->seats[vcpu]->thread != guest->threads[vcpu])
+			scheduler_unseat(self->scheduler, resident, vcpu);
+		fresh |= guest->threads[vcpu] && !resident->seats[vcpu] ? BIT(vcpu) : 0;
+	}
+	size_t vcpus = (size_t)__builtin_popcountll(fresh);
+
+	if (count && count != vcpus * METER_KINDS)
+		return false;
+	if (check_newcomer(self, client, guest, vcpus, &answer.refusal) == 0) {
+		resident->guest = *guest;
+		answer.accepted = seat_all(self, resident, fresh, count ? meters : NULL, is_update,
+		                           &answer.refusal) == 0;
+	}
+	if (!answer.accepted)
+		send_away(self, client);
+	self->due_ns = 0;
+	return send_with_fds(client->socket, &answer, sizeof answer, NULL, 0) == 0;
 }
 
 static bool sample(struct accountant *self, struct client *client)
 {
 	struct snapshot *snapshot = &self->snapshot;
 
-	update(self);
+	scheduler_report(self->scheduler);
+	ledger_update(self->ledger);
 	ledger_snapshot(self->ledger, client->sampled_ns ? client->sampled_ns : UINT64_MAX, snapshot);
+	scheduler_number(self->scheduler, snapshot);
 	client->sampled_ns = snapshot->time_ns;
 	return send_with_fds(client->socket, snapshot,
 	                     (size_t)((char *)&snapshot->standings[snapshot->count] - (char *)snapshot), NULL,
@@ -98,20 +158,20 @@ static bool serve(struct accountant *self, struct client *client)
 	bool well = receive_with_fds(client->socket, &request, sizeof request, fds, &count) == sizeof request;
 
 	if (well && request.kind == REQUEST_JOIN)
-		well = join(self, client, &request.guest, fds, &count);
+		well = join(self, client, &request.guest, fds, count);
 	else if (well && request.kind == REQUEST_SAMPLE)
 		well = sample(self, client);
-	else if (well && request.note.vcpu < client->guest.vcpus)
-		ledger_note(self->ledger, client->first_id + request.note.vcpu, request.note.text);
+	else if (well && client->resident && request.note.vcpu < MAX_GUEST_VCPUS &&
+	         client->resident->seats[request.note.vcpu])
+		ledger_note(self->ledger, client->resident->seats[request.note.vcpu]->id, request.note.text);
 	while (count)
-		close(fds[--count]);
+		close_fd(&fds[--count]);
 	return well;
 }
 
 static void dismiss(struct accountant *self, struct client *client)
 {
-	if (client->guest.vcpus)
-		ledger_retire(self->ledger, client->first_id, client->guest.vcpus);
+	send_away(self, client);
 	close(client->socket);
 	*client = self->clients[--self->count];
 }
@@ -139,7 +199,7 @@ static void forget_what_all_have_seen(struct accountant *self)
 /* Returns false when there is nobody left to serve. */
 static bool serve_once(struct accountant *self, int listener)
 {
-	struct pollfd fds[MAX_CLIENTS + 1];
+	struct pollfd fds[MAX_CLIENTS + 2];
 	size_t count = self->count;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	struct timespec wait = ns_to_timespec(count && self->due_ns > now ? self->due_ns - now : 0);
@@ -147,8 +207,12 @@ static bool serve_once(struct accountant *self, int listener)
 	for (size_t i = 0; i <= count; i++)
 		fds[i] = (struct pollfd){ .fd = i < count ? self->clients[i].socket : listener,
 			                  .events = POLLIN };
-	if (ppoll(fds, count + 1, !count || ledger_is_busy(self->ledger) ? &wait : NULL, NULL) == 0 && !count)
+	fds[count + 1] = (struct pollfd){ .fd = undo_line(self->undo) };
+	if (ppoll(fds, count + 2, !count || scheduler_is_busy(self->scheduler) ? &wait : NULL, NULL) == 0 &&
+	    !count)
 		return false;
+	if (fds[count + 1].revents)
+		undo_replace_guard(self->undo);
 	/* Those who have gone first, so that their names and reservations are free for whoever comes next. */
 	for (size_t i = count; i--;)
 		if (fds[i].revents & POLLHUP)
@@ -159,7 +223,7 @@ static bool serve_once(struct accountant *self, int listener)
 	if (fds[count].revents)
 		welcome(self, listener);
 	if (clock_ns(CLOCK_MONOTONIC) >= self->due_ns)
-		update(self);
+		review(self);
 	forget_what_all_have_seen(self);
 	return true;
 }
@@ -167,16 +231,24 @@ static bool serve_once(struct accountant *self, int listener)
 int accountant_serve(int listener, struct vpmu_error *error)
 {
 	struct accountant *self = calloc(1, sizeof *self);
+	cpu_set_t everywhere;
+	int result = 0;
 
-	if (!self || !(self->ledger = ledger_create())) {
-		free(self);
-		return vpmu_fail(error, "no memory for the cache account; free some");
-	}
+	/* It serves every guest, wherever the first one's command was confined. */
+	memset(&everywhere, 0xff, sizeof everywhere);
+	sched_setaffinity(0, sizeof everywhere, &everywhere);
 	fcntl(listener, F_SETFL, O_NONBLOCK);
-	while (serve_once(self, listener))
+	if (!self || !(self->ledger = ledger_create()) || !(self->undo = undo_create(listener)) ||
+	    !(self->scheduler = scheduler_create(self->ledger, self->undo)))
+		result = vpmu_fail(error, "no memory for the cache account; free some");
+	while (!result && serve_once(self, listener))
 		continue;
+	if (self) {
+		scheduler_destroy(self->scheduler);
+		undo_destroy(self->undo);
+		ledger_destroy(self->ledger);
+	}
 	close(listener);
-	ledger_destroy(self->ledger);
 	free(self);
-	return 0;
+	return result;
 }

@@ -19,8 +19,8 @@ enum { JOIN_TRIES = 50 };
 struct member {
 	struct guest guest;
 	struct member_config config;
-	int meters[MAX_GUEST_VCPUS * METER_KINDS];
-	size_t meter_count;
+	int meters[MAX_GUEST_VCPUS][METER_KINDS];
+	uint64_t metered; /* a bit for each VCPU that has them */
 	int socket, wake, recording;
 	off_t recorded; /* bytes of whole rows */
 	struct sampler *sampler;
@@ -28,9 +28,59 @@ struct member {
 	atomic_bool leaving;
 
 	pthread_mutex_t lock;
+	pid_t plugged[MAX_GUEST_VCPUS];
 	uint64_t unsent; /* VCPUs whose notes have changed */
 	char notes[MAX_GUEST_VCPUS][NOTES_SIZE], all_notes[16 * NOTES_SIZE];
 };
+
+static int introduce(struct member *member, uint64_t vcpus, struct vpmu_error *error)
+{
+	int meters[MAX_GUEST_VCPUS * METER_KINDS];
+	size_t count = 0;
+
+	FOR_EACH_BIT(vcpu, vcpus & member->metered)
+		for (int kind = 0; kind < METER_KINDS; kind++)
+			meters[count++] = member->meters[vcpu][kind];
+	return account_join(member->socket, &member->guest, meters, count, error);
+}
+
+static void close_meters(struct member *member, uint64_t vcpus)
+{
+	FOR_EACH_BIT(vcpu, vcpus & member->metered)
+		for (int kind = 0; kind < METER_KINDS; kind++)
+			close(member->meters[vcpu][kind]);
+	member->metered &= ~vcpus;
+}
+
+/* KVM has promised an attached guest every counter, and pins those that it uses. An unpinned meter gives way.
+ */
+static void unpin(const struct vpmu_host *host, pid_t thread, int *meter)
+{
+	static const struct vpmu_event misses = { .meaning = VPMU_LLC_MISSES,
+		                                  .rings = VPMU_USER | VPMU_KERNEL };
+	int unpinned = vpmu_host_open(host, &misses, VPMU_OPEN_GUEST_ONLY, thread, -1);
+
+	if (unpinned >= 0) {
+		close(*meter);
+		*meter = unpinned;
+	}
+}
+
+static int open_meters(struct member *member, uint64_t vcpus, struct vpmu_error *error)
+{
+	FOR_EACH_BIT(vcpu, member->config.host->codes[VPMU_LLC_MISSES] ? vcpus : 0) {
+		if (!member->guest.threads[vcpu])
+			continue;
+		if (meters_open(member->config.host, member->guest.threads[vcpu], member->meters[vcpu],
+		                error))
+			return -1;
+		member->metered |= BIT(vcpu);
+		if (member->guest.is_attached)
+			unpin(member->config.host, member->guest.threads[vcpu],
+			      &member->meters[vcpu][METER_MISSES]);
+	}
+	return 0;
+}
 
 static int join(struct member *member, struct vpmu_error *error)
 {
@@ -41,8 +91,7 @@ static int join(struct member *member, struct vpmu_error *error)
 		close_fd(&member->socket);
 		member->socket = result = account_connect(true, error);
 		if (result >= 0)
-			result = account_join(member->socket, &member->guest,
-			                      member->meter_count ? member->meters : NULL, error);
+			result = introduce(member, UINT64_MAX, error);
 	}
 	if (result)
 		close_fd(&member->socket);
@@ -84,6 +133,33 @@ static void rejoin(struct member *member)
 	pthread_mutex_lock(&member->lock);
 	member->unsent = UINT64_MAX >> (64 - member->guest.vcpus);
 	pthread_mutex_unlock(&member->lock);
+}
+
+static void follow_plugs(struct member *member)
+{
+	struct guest *guest = &member->guest;
+	struct vpmu_error error;
+	uint64_t changed = 0;
+
+	pthread_mutex_lock(&member->lock);
+	for (uint32_t vcpu = 0; vcpu < MAX_GUEST_VCPUS; vcpu++) {
+		changed |= guest->threads[vcpu] != member->plugged[vcpu] ? BIT(vcpu) : 0;
+		guest->threads[vcpu] = member->plugged[vcpu];
+		guest->vcpus = guest->threads[vcpu] ? MAX(guest->vcpus, vcpu + 1) : guest->vcpus;
+	}
+	pthread_mutex_unlock(&member->lock);
+	if (!changed || member->socket < 0)
+		return;
+	close_meters(member, changed);
+	int result = open_meters(member, changed, &error) ? -1 : introduce(member, changed, &error);
+
+	if (result == -1) {
+		close_fd(&member->socket);
+		give_up(member, "cache accounting", &error);
+	} else if (!result && *error.text) {
+		vpmu_fail(&error, "warning: a new VCPU runs as best effort: %s", error.text);
+		member->config.warn(error.text);
+	}
 }
 
 static int write_row(void *file, const struct row *row, struct vpmu_error *error)
@@ -135,6 +211,7 @@ static void *keep_up(void *argument)
 		leaving = atomic_load(&member->leaving);
 		if (fds[0].revents) /* the accountant never speaks first */
 			rejoin(member);
+		follow_plugs(member);
 		send_notes(member);
 		now = clock_ns(CLOCK_MONOTONIC);
 		if (member->recording >= 0 && (leaving || now >= due)) {
@@ -144,17 +221,6 @@ static void *keep_up(void *argument)
 		}
 	}
 	return NULL;
-}
-
-static int open_meters(struct member *member, struct vpmu_error *error)
-{
-	for (uint32_t i = 0; i < member->guest.vcpus && member->config.host->codes[VPMU_LLC_MISSES]; i++) {
-		if (meters_open(member->config.host, member->guest.threads[i],
-		                member->meters + member->meter_count, error))
-			return -1;
-		member->meter_count += METER_KINDS;
-	}
-	return 0;
 }
 
 static int start_recording(struct member *member, struct vpmu_error *error)
@@ -173,13 +239,14 @@ static int start_recording(struct member *member, struct vpmu_error *error)
 static int start_keeping_up(struct member *member, struct vpmu_error *error)
 {
 	member->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (member->wake < 0 || start_thread(&member->thread, "account", keep_up, member))
+	if (member->wake < 0 || start_thread(&member->thread, MEMBER_THREAD, keep_up, member))
 		return vpmu_fail(error,
 		                 "cannot start cache accounting: %m; raise 'ulimit -n' or 'ulimit -u'");
 	return 0;
 }
 
-struct member *member_join(struct guest *guest, const struct member_config *config, struct vpmu_error *error)
+struct member *member_join(const struct guest *guest, const struct member_config *config,
+                           struct vpmu_error *error)
 {
 	struct member *member = calloc(1, sizeof *member);
 
@@ -189,15 +256,23 @@ struct member *member_join(struct guest *guest, const struct member_config *conf
 	}
 	member->guest = *guest;
 	member->config = *config;
+	memcpy(member->plugged, guest->threads, sizeof member->plugged);
 	member->socket = member->wake = member->recording = -1;
 	pthread_mutex_init(&member->lock, NULL);
-	if (open_meters(member, error) || join(member, error) || start_recording(member, error) ||
+	if (open_meters(member, UINT64_MAX, error) || join(member, error) || start_recording(member, error) ||
 	    start_keeping_up(member, error)) {
 		member_leave(member);
 		return NULL;
 	}
-	*guest = member->guest;
 	return member;
+}
+
+void member_replug(struct member *member, const pid_t threads[MAX_GUEST_VCPUS])
+{
+	pthread_mutex_lock(&member->lock);
+	memcpy(member->plugged, threads, sizeof member->plugged);
+	pthread_mutex_unlock(&member->lock);
+	eventfd_write(member->wake, 1);
 }
 
 bool member_note(struct member *member, uint32_t vcpu, const char *word)
@@ -224,11 +299,12 @@ void member_leave(struct member *member)
 		eventfd_write(member->wake, 1);
 		pthread_join(member->thread, NULL);
 	}
+	if (member->socket >= 0)
+		account_leave(member->socket);
 	close_fd(&member->socket);
 	close_fd(&member->wake);
 	close_fd(&member->recording);
-	while (member->meter_count)
-		close(member->meters[--member->meter_count]);
+	close_meters(member, UINT64_MAX);
 	free(member->sampler);
 	free(member);
 }

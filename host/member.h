@@ -14,8 +14,11 @@ struct member_config {
 
 struct member;
 
-/* Meters the guest's threads, has it admitted, and fills in guest->cpus. */
-struct member *member_join(struct guest *guest, const struct member_config *config, struct vpmu_error *error);
+/* Meters the guest's threads, and has it admitted and scheduled. */
+struct member *member_join(const struct guest *guest, const struct member_config *config,
+                           struct vpmu_error *error);
+/* Follows hot-plug: these are now its VCPUs' threads, with 0 for none. */
+void member_replug(struct member *member, const pid_t threads[MAX_GUEST_VCPUS]);
 /* Adds a word to a VCPU's notes, from any thread. Returns true if no VCPU had it before. */
 bool member_note(struct member *member, uint32_t vcpu, const char *word);
 /* Records the last interval, and leaves. */

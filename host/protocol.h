@@ -10,22 +10,32 @@
 #include <vpmu/admission.h>
 
 /* It and the packets' sizes are part of the socket's name, so releases that differ here never meet. */
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
+
+/* The name of the thread that keeps a guest in the account. */
+#define MEMBER_THREAD "account"
 
 struct guest {
 	char name[NAME_SIZE];
+	pid_t process;
+	bool is_attached; /* its monitor is not ours */
 	uint32_t vcpus;
-	pid_t threads[MAX_GUEST_VCPUS];
-	/* Each VCPU's; a budget of 0 is none. */
+	pid_t threads[MAX_GUEST_VCPUS]; /* 0 for a VCPU that is not plugged in */
+	/* Each VCPU's; 0 is none. */
 	struct vpmu_reservation reservation;
-	/* Where each VCPU is pinned, or -1. A reservation at -1 is placed on one of `allowed`. */
+	uint64_t floor_bytes;
+	bool no_background;
+	/* Where each VCPU is pinned, or -1 for any of `allowed`. */
 	int32_t cpus[MAX_GUEST_VCPUS];
 	cpu_set_t allowed;
+	bool keeps_affinity; /* someone else has placed its VCPUs, so they are not spread */
 };
 
 struct request_packet {
 	enum {
-		REQUEST_JOIN,   /* with every VCPU's meters, or none; answered by a join_packet */
+		/* With each new VCPU's meters, or none; answered by a join_packet. Repeated when VCPUs
+		   change. */
+		REQUEST_JOIN,
 		REQUEST_NOTE,   /* not answered */
 		REQUEST_SAMPLE, /* answered by a snapshot */
 	} kind;
@@ -40,8 +50,8 @@ struct request_packet {
 
 struct join_packet {
 	bool accepted;
-	struct vpmu_error refusal;
-	int32_t cpus[MAX_GUEST_VCPUS];
+	struct vpmu_error refusal; /* if accepted, empty or what a new VCPU must do without */
+	pid_t accountant;
 };
 
 #endif

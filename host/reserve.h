@@ -1,4 +1,4 @@
-/* Pins VCPU threads, and gives them their reservations. */
+/* The rights that reservations and cache floors need. */
 #ifndef HOST_RESERVE_H
 #define HOST_RESERVE_H
 
@@ -6,11 +6,5 @@
 
 /* Whether this process has the rights that a reservation needs. */
 int reserve_check(struct vpmu_error *error);
-
-struct reserve;
-
-/* The guest has been admitted. The reservations last until reserve_stop, or the end of the process. */
-struct reserve *reserve_start(const struct guest *guest, struct vpmu_error *error);
-void reserve_stop(struct reserve *reserve);
 
 #endif

@@ -1,78 +1,65 @@
+/* Deadlines equal periods, so a set fits exactly when its shares add up to no more than the CPU. */
 #include <vpmu/admission.h>
 
 #include "base/macros.h"
 
-#include <math.h>
+#define MOST_DEVICE_SHARE 0.25
+#define ROUNDING 1e-9
 
-enum { TOP_PRIORITY = 48, PRIORITIES_PER_OCTAVE = 4 };
-
-int vpmu_reservation_priority(uint64_t period_ns)
-{
-	return TOP_PRIORITY - (int)(PRIORITIES_PER_OCTAVE * log2((double)period_ns / VPMU_MIN_PERIOD_NS));
-}
-
-static uint64_t cost(const struct vpmu_reservation *server)
-{
-	return server->budget_ns + VPMU_OVERRUN_NS;
-}
-
-/*
- * The most that a rival can run in a window that opens with one of the server's periods. Unless the
- * rival's periods open then too, it can spend one budget late and the next at once.
+/* Only a longer period is preempted. Each of the preemptor's fills evicts from it in proportion to its share.
  */
-static uint64_t interference(const struct vpmu_reservation *rival, const struct vpmu_reservation *server,
-                             uint64_t window)
+uint64_t vpmu_refill_ns(const struct vpmu_claim *set, size_t count, size_t index, double cache_lines)
 {
-	uint64_t lateness = server->period_ns % rival->period_ns ? rival->period_ns - cost(rival) : 0;
+	const struct vpmu_claim *preemptor = &set[index];
+	double fills = MIN(preemptor->most, (double)preemptor->reservation.budget_ns / VPMU_MISS_NS),
+	       held = 0;
 
-	return howmany(window + lateness, rival->period_ns) * cost(rival);
+	for (size_t i = 0; i < count; i++)
+		if (set[i].reservation.period_ns > preemptor->reservation.period_ns)
+			held = MAX(held, set[i].held);
+	return cache_lines > 0 ? (uint64_t)(fills * MIN(held / cache_lines, 1) * VPMU_MISS_NS) : 0;
 }
 
-/* Response-time analysis: grows the window until it holds all the work that can arrive in it. */
-static bool gets_its_budget(const struct vpmu_reservation *set, size_t count, size_t index)
-{
-	const struct vpmu_reservation *server = &set[index];
-	int priority = vpmu_reservation_priority(server->period_ns);
-	uint64_t window = 0, demand = cost(server);
-
-	while (demand > window && demand <= server->period_ns) {
-		window = demand;
-		demand = cost(server);
-		for (size_t i = 0; i < count; i++)
-			if (i != index && vpmu_reservation_priority(set[i].period_ns) >= priority)
-				demand += interference(&set[i], server, window);
-	}
-	return demand <= server->period_ns;
-}
-
-bool vpmu_admissible(const struct vpmu_reservation *set, size_t count)
+static double load_with(uint64_t switch_ns, const struct vpmu_claim *set, size_t count, double cache_lines)
 {
 	double load = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		if (cost(&set[i]) > set[i].period_ns)
-			return false;
-		load += (double)set[i].budget_ns / (double)set[i].period_ns;
-	}
-	if (load * 100 > VPMU_RESERVABLE_PERCENT + 1e-9)
-		return false;
 	for (size_t i = 0; i < count; i++)
-		if (!gets_its_budget(set, count, i))
-			return false;
-	return true;
+		load += (double)(set[i].reservation.budget_ns + vpmu_refill_ns(set, count, i, cache_lines) +
+		                 switch_ns) /
+		        (double)set[i].reservation.period_ns;
+	return load;
 }
 
-uint64_t vpmu_largest_budget(struct vpmu_reservation *set, size_t count)
+double vpmu_load(const struct vpmu_claim *set, size_t count, double cache_lines)
 {
-	struct vpmu_reservation *last = &set[count - 1];
+	return load_with(VPMU_SWITCH_NS, set, count, cache_lines);
+}
+
+bool vpmu_admissible(const struct vpmu_claim *set, size_t count, double cache_lines)
+{
+	return load_with(0, set, count, cache_lines) * 100 <= VPMU_RESERVABLE_PERCENT + ROUNDING &&
+	       vpmu_load(set, count, cache_lines) * 100 <= VPMU_REAL_TIME_PERCENT + ROUNDING;
+}
+
+uint64_t vpmu_largest_budget(struct vpmu_claim *set, size_t count, double cache_lines)
+{
+	struct vpmu_reservation *last = &set[count - 1].reservation;
 	uint64_t fits = 0, too_much = last->budget_ns / NS_PER_US + 1;
 
 	while (too_much - fits > 1) {
 		uint64_t middle = (fits + too_much) / 2;
 
 		last->budget_ns = middle * NS_PER_US;
-		*(vpmu_admissible(set, count) ? &fits : &too_much) = middle;
+		*(vpmu_admissible(set, count, cache_lines) ? &fits : &too_much) = middle;
 	}
 	last->budget_ns = fits * NS_PER_US < VPMU_MIN_BUDGET_NS ? 0 : fits * NS_PER_US;
 	return last->budget_ns;
+}
+
+double vpmu_device_share(double load)
+{
+	double spare = MAX(VPMU_REAL_TIME_PERCENT / 100.0 - load, 0);
+
+	return spare < MOST_DEVICE_SHARE * load ? spare / load : MOST_DEVICE_SHARE;
 }

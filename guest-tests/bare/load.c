@@ -1,0 +1,204 @@
+/*
+ * Loads for the scheduler. Each prints "ready", waits for a byte on the serial port if told to `wait`, works
+ * in ring 3 for `ms` (for ever without), and prints what it got as name=number pairs. Times are in
+ * microseconds.
+ *
+ *   spin period=US budget=US   counts the time for which it ran, and the pairs of periods that gave it less
+ *                              than nine tenths of a budget; with nap=US, it sleeps that long after each
+ * budget job period=US kib=N        at each period, walks its working set, and notes the worst response walk
+ * kib=N                 walks its working set without a break; with `fresh`, a new one in each busy phase
+ *   sample, hammer             takes a PMI after every instruction, or writes and reads a counter
+ *
+ * With lead=MS it spins unmeasured before and after, and with `stay` it halts instead of ending.
+ * `job` and `walk` are busy for busy=MS and then sleep for quiet=MS, and do think=N idle rounds for each
+ * line.
+ */
+#include "guest-tests/bare/runtime/pmu.h"
+
+enum { US = 1000, MS = 1000 * US, LINE = 64, CHUNK_LINES = 256, FRESH_SETS = 16, WARM_UP_JOBS = 3 };
+enum { VECTOR_TIMER = 33, APIC_TIMER = 0x320, APIC_COUNT = 0x380, APIC_DIVIDE = 0x3e0, DIVIDE_BY_1 = 0xb };
+enum { MSR_KVM_CLOCK = 0x4b564d01, PORT_LINE_STATUS = 0x3fd, MEMORY_BASE = 4 << 20 };
+/* A longer gap between two readings of the clock is time that someone else had. */
+enum { GAP_NS = 2500, ROUNDS_BETWEEN_READINGS = 50 };
+
+static volatile struct {
+	uint32_t version, pad;
+	uint64_t tsc, ns;
+	uint32_t scale;
+	int8_t shift;
+} kvm_clock __attribute__((aligned(32)));
+
+static uint64_t start, end, period, budget, busy, quiet, think, set_bytes;
+static uint64_t ran, short_windows, lines;
+
+static uint64_t now(void)
+{
+	uint64_t ticks = kvm_clock.shift < 0 ? rdtsc() >> -kvm_clock.shift : rdtsc() << kvm_clock.shift;
+
+	return (uint64_t)((unsigned __int128)ticks * kvm_clock.scale >> 32);
+}
+
+static void on_timer(struct frame *frame)
+{
+	(void)frame;
+	apic_write(APIC_EOI, 0);
+}
+
+/* KVM's APIC timer counts nanoseconds. */
+static void sleep_until(uint64_t time)
+{
+	for (uint64_t at; (at = now()) < time;) {
+		apic_write(APIC_COUNT, (uint32_t)(time - at));
+		__asm__ volatile("sti; hlt; cli");
+	}
+}
+
+/* Returns when it has run for that long, or at the end. */
+static uint64_t spin(uint64_t most)
+{
+	uint64_t before = now(), window_ends = before + 2 * period, window_began_at = ran, ran_at_first = ran;
+
+	while (before < end && ran - ran_at_first < most) {
+		known_loop(ROUNDS_BETWEEN_READINGS);
+		uint64_t at = now();
+
+		for (; at >= window_ends; window_ends += 2 * period, window_began_at = ran)
+			short_windows += ran - window_began_at < budget * 9 / 10;
+		ran += at - before < GAP_NS ? at - before : 0;
+		before = at;
+	}
+	return 0;
+}
+
+static void touch(uint64_t base, uint64_t bytes)
+{
+	for (uint64_t at = base; at < base + bytes; at += LINE) {
+		(void)*(volatile char *)at;
+		if (think)
+			known_loop(think);
+	}
+}
+
+static uint64_t do_job(uint64_t base)
+{
+	touch(base, set_bytes);
+	return now();
+}
+
+static uint64_t phase_of(uint64_t time)
+{
+	return (time - start) / (busy + quiet);
+}
+
+static bool is_quiet(uint64_t time)
+{
+	return (time - start) % (busy + quiet) >= busy;
+}
+
+static void run_jobs(void)
+{
+	uint64_t jobs = 0, late = 0, worst = 0, sum = 0;
+
+	for (uint64_t release = start, number = 0; release < end; release += period) {
+		if (is_quiet(release))
+			continue;
+		sleep_until(release);
+		uint64_t response = in_user_mode(do_job, MEMORY_BASE) - release;
+
+		if (++number <= WARM_UP_JOBS)
+			continue;
+		jobs++;
+		sum += response;
+		late += response > period;
+		worst = response > worst ? response : worst;
+	}
+	print("jobs=%lu late=%lu worst=%lu mean=%lu\n", jobs, late, worst / US, sum / (jobs ? jobs : 1) / US);
+}
+
+static uint64_t walk_while_busy(uint64_t base)
+{
+	for (uint64_t at; (at = now()) < end && !is_quiet(at); lines += CHUNK_LINES)
+		touch(base + lines * LINE % set_bytes, CHUNK_LINES * LINE);
+	return 0;
+}
+
+static void run_walks(uint64_t sets)
+{
+	for (uint64_t at; (at = now()) < end;) {
+		if (is_quiet(at))
+			sleep_until(start + (phase_of(at) + 1) * (busy + quiet));
+		else
+			in_user_mode(walk_while_busy, MEMORY_BASE + phase_of(at) % sets * set_bytes);
+	}
+	print("lines=%lu\n", lines);
+}
+
+static void run_spins(uint64_t nap)
+{
+	while (now() < end) {
+		in_user_mode(spin, nap ? budget : UINT64_MAX);
+		sleep_until(now() + nap);
+	}
+	print("ran=%lu of=%lu short=%lu\n", ran / US, (now() - start) / US, short_windows);
+}
+
+static void on_pmi(struct frame *frame)
+{
+	(void)frame;
+	if (pmu.status)
+		wrmsr(pmu.clear, rdmsr(pmu.status));
+	apic_write(APIC_LVTPC, LVT_NMI);
+	set_period(0, 1);
+}
+
+static void abuse_pmu(bool samples)
+{
+	pmu_find();
+	set_handler(VECTOR_NMI, on_pmi);
+	on_pmi(0);
+	wrmsr(select_msr(0), EVENT_INSTRUCTIONS | SELECT_USR | SELECT_EN | (samples ? SELECT_INT : 0));
+	while (now() < end) {
+		if (samples)
+			in_user_mode(known_loop, 1000);
+		else
+			set_period(0, rdpmc(0));
+	}
+}
+
+void guest_main(void)
+{
+	uint64_t sets = has_argument("fresh") ? FRESH_SETS : 1;
+
+	period = argument("period", 10000) * US;
+	budget = argument("budget", 0) * US;
+	busy = argument("busy", 1000) * MS;
+	quiet = argument("quiet", 0) * MS;
+	think = argument("think", 0);
+	set_bytes = argument("kib", 0) * 1024;
+	wrmsr(MSR_KVM_CLOCK, (uintptr_t)&kvm_clock | 1);
+	set_handler(VECTOR_TIMER, on_timer);
+	apic_write(APIC_DIVIDE, DIVIDE_BY_1);
+	apic_write(APIC_TIMER, VECTOR_TIMER);
+	for (uint64_t at = 0; at < sets * set_bytes; at += 4096) /* so that the host backs it */
+		*(volatile char *)(MEMORY_BASE + at) = 1;
+	print("ready\n");
+	while (has_argument("wait") && !(inb(PORT_LINE_STATUS) & 1))
+		sleep_until(now() + 20 * MS);
+	end = now() + argument("lead", 0) * MS;
+	in_user_mode(spin, UINT64_MAX);
+	ran = short_windows = 0;
+	start = now();
+	end = has_argument("ms") ? start + argument("ms", 0) * MS : UINT64_MAX;
+	if (has_argument("spin"))
+		run_spins(argument("nap", 0) * US);
+	else if (has_argument("job"))
+		run_jobs();
+	else if (has_argument("walk"))
+		run_walks(sets);
+	else
+		abuse_pmu(has_argument("sample"));
+	end = now() + argument("lead", 0) * MS;
+	in_user_mode(spin, UINT64_MAX);
+	while (has_argument("stay"))
+		__asm__ volatile("hlt");
+}

@@ -1,0 +1,19 @@
+/*
+ * Cache floors by hardware, through resctrl's cache allocation. Best-effort VCPUs go in one group that may
+ * not fill the top ways. Everything else keeps the whole cache, so a floor is not also a ceiling.
+ */
+#ifndef HOST_PARTITION_H
+#define HOST_PARTITION_H
+
+#include "host/caches.h"
+
+#include <stdbool.h>
+
+/* Keeps floors[i] bytes of each cache from the group. Returns false, and leaves no group, where it cannot. */
+bool partition_set(const char *root, const struct cache *caches, size_t count, const uint64_t *floors);
+bool partition_confine(const char *root, pid_t thread);
+/* Returns a thread to the default group. */
+void partition_release(const char *root, pid_t thread);
+void partition_remove(const char *root);
+
+#endif

@@ -1,0 +1,166 @@
+/*
+ * The warden runs below every reservation and on any CPU. So it takes nobody's budget, and wherever a
+ * best-effort VCPU is running, it can run instead.
+ */
+#include "host/warden.h"
+
+#include "base/macros.h"
+#include "host/threads.h"
+#include "host/worker.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <vpmu/floor.h>
+
+struct ward {
+	struct vpmu_sharer sharer; /* first, so that the arithmetic's pointers are ours */
+	struct warden *warden;
+	pid_t thread;
+	struct meter misses, references;
+	bool is_traced, is_removed;
+	uint64_t throttled_ns;
+};
+
+struct warden {
+	struct worker worker;
+	struct vpmu_floor_clock clock;
+	size_t count, floors;
+	bool is_excused;
+	struct vpmu_sharer *sharers[2 * MAX_HOST_VCPUS]; /* with room for those that are leaving */
+};
+
+static void mark(struct warden *self, struct ward *ward)
+{
+	int64_t misses = 0, references = 0;
+
+	if (ward->is_traced)
+		ward->throttled_ns += self->clock.round_ns;
+	if (!ward->is_removed) {
+		misses = tally_estimate(meter_advance(&ward->misses, self->clock.round_ns));
+		references = tally_estimate(meter_advance(&ward->references, self->clock.round_ns));
+	}
+	misses = MAX(misses, 0);
+	vpmu_floor_mark(&self->clock, &ward->sharer, (struct vpmu_mark){ MAX(references, misses), misses });
+}
+
+static uint64_t watch(void *context, int fd)
+{
+	struct warden *self = context;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+	bool any_held = false;
+
+	(void)fd;
+	vpmu_floor_tick(&self->clock, now);
+	for (size_t i = 0; i < self->count; i++)
+		mark(self, (struct ward *)self->sharers[i]);
+	uint64_t wait = vpmu_floor_judge(&self->clock, self->sharers, self->count);
+
+	for (size_t i = self->count; i--;) {
+		struct ward *ward = (struct ward *)self->sharers[i];
+		bool hold = ward->sharer.is_throttled && !ward->is_removed && !self->is_excused;
+
+		if (hold != ward->is_traced)
+			ward->is_traced = hold ? !thread_hold(ward->thread) : !thread_release(ward->thread);
+		any_held |= ward->is_traced;
+		if (ward->is_removed && !ward->is_traced) {
+			self->sharers[i] = self->sharers[--self->count];
+			free(ward);
+		}
+	}
+	return (self->floors && !self->is_excused) || any_held ? now + wait : UINT64_MAX;
+}
+
+struct warden *warden_create(void)
+{
+	return calloc(1, sizeof(struct warden));
+}
+
+void warden_destroy(struct warden *self)
+{
+	if (!self)
+		return;
+	worker_stop(&self->worker);
+	while (self->count)
+		free(self->sharers[--self->count]);
+	free(self);
+}
+
+void warden_excuse(struct warden *self, bool excused)
+{
+	worker_lock(&self->worker);
+	self->is_excused = excused;
+	worker_unlock(&self->worker);
+	if (self->worker.thread)
+		worker_wake(&self->worker);
+}
+
+static int start(struct warden *self)
+{
+	self->worker = (struct worker){ .round = watch, .context = self };
+	if (worker_start(&self->worker, "warden", PRIORITY_WARDEN, -1) == 0)
+		return 0;
+	int failure = errno;
+
+	worker_stop(&self->worker);
+	self->worker = (struct worker){ 0 };
+	errno = failure;
+	return -1;
+}
+
+struct ward *warden_add(struct warden *self, pid_t thread, const int meters[METER_KINDS],
+                        uint64_t floor_bytes, bool is_best_effort)
+{
+	if (floor_bytes && !self->worker.thread && start(self))
+		return NULL;
+	struct ward *ward = self->count < COUNT_OF(self->sharers) ? calloc(1, sizeof *ward) : NULL;
+
+	if (!ward)
+		return NULL;
+	ward->sharer.floor = (double)floor_bytes / LINE_BYTES;
+	ward->sharer.is_best_effort = is_best_effort;
+	ward->warden = self;
+	ward->thread = thread;
+	ward->misses.fd = meters[METER_MISSES];
+	ward->references.fd = meters[METER_REFERENCES];
+	worker_lock(&self->worker);
+	self->sharers[self->count++] = &ward->sharer;
+	self->floors += floor_bytes > 0;
+	worker_unlock(&self->worker);
+	if (floor_bytes)
+		worker_wake(&self->worker);
+	return ward;
+}
+
+void ward_remove(struct ward *ward)
+{
+	struct warden *self = ward->warden;
+
+	worker_lock(&self->worker);
+	self->floors -= ward->sharer.floor > 0;
+	ward->sharer.floor = 0;
+	ward->is_removed = true;
+	for (size_t i = 0; i < self->count; i++)
+		if (self->sharers[i] == &ward->sharer && !ward->is_traced)
+			self->sharers[i] = self->sharers[--self->count];
+	if (!ward->is_traced)
+		free(ward);
+	worker_unlock(&self->worker);
+}
+
+void ward_update(struct ward *ward, const struct standing *standing)
+{
+	worker_lock(&ward->warden->worker);
+	ward->sharer.held = (double)MAX(standing->occupancy, 0) / LINE_BYTES;
+	ward->sharer.cache_lines = (double)MAX(standing->cache_bytes, 0) / LINE_BYTES;
+	ward->sharer.cache = standing->cache;
+	worker_unlock(&ward->warden->worker);
+}
+
+uint64_t ward_throttled_ns(struct ward *ward)
+{
+	worker_lock(&ward->warden->worker);
+	uint64_t throttled_ns = ward->throttled_ns;
+
+	worker_unlock(&ward->warden->worker);
+	return throttled_ns;
+}
