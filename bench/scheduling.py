@@ -1,0 +1,275 @@
+"""One part of bench/scheduling, run where it is to be measured, beside ./vpmu, ./miss-cap and guests/load."""
+import contextlib
+import csv
+import io
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Iterator, NamedTuple
+
+Figures = dict[str, int]
+CPUS = sorted(os.sched_getaffinity(0))
+processes: list["subprocess.Popen[str]"] = []
+
+
+def launch(*command: object) -> "subprocess.Popen[str]":
+    words = [str(word) for word in command]
+    processes.append(subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True))
+    return processes[-1]
+
+
+@contextlib.contextmanager
+def trial() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+        while processes:
+            processes.pop().communicate()
+
+
+def named(name: str, pattern: str) -> list[Path]:
+    """The processes or threads with that name."""
+    found = []
+    for path in Path("/proc").glob(f"{pattern}/comm"):
+        with contextlib.suppress(OSError):
+            if path.read_text() == name + "\n":
+                found.append(path.parent)
+    return found
+
+
+class Guest:
+    def __init__(self, name: str, load: str, *options: object, memory: str = "16M") -> None:
+        machine = ("--memory", memory, "--kernel", "guests/load", "--append", f"{load} wait stay")
+        self.name, self.process = name, launch("./vpmu", "run", "--name", name, *machine, *options)
+        if self.line() != "ready":
+            sys.exit(f"guest {name} did not start")
+        self.thread = int(named("vcpu0", f"{self.process.pid}/task/*")[0].name)
+
+    def line(self) -> str:
+        assert self.process.stdout
+        return self.process.stdout.readline().strip()
+
+    def go(self) -> None:
+        assert self.process.stdin
+        print(file=self.process.stdin, flush=True)
+
+    def figures(self) -> Figures:
+        return {name: int(value) for name, value in (pair.split("=") for pair in self.line().split())}
+
+    def use_deadline(self, budget_us: int, period_us: int) -> None:
+        """SCHED_DEADLINE refuses a thread that may not use every CPU."""
+        times = ("-T", f"{budget_us}000", "-P", f"{period_us}000")
+        subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
+
+    def cap(self, misses: int, period_us: int) -> None:
+        launch("./miss-cap", self.thread, misses, period_us)
+
+
+def run(guests: list[Guest]) -> list[Figures]:
+    for guest in guests:
+        guest.go()
+    return [guest.figures() for guest in guests]
+
+
+def start_hog() -> int:
+    return launch("taskset", "-c", CPUS[-1], "nice", "-n", "-20", "sh", "-c", "while :; do :; done").pid
+
+
+def denied_periods(guests: list[Guest]) -> int:
+    """From a recording that the first guest keeps."""
+    guests[0].process.terminate()
+    guests[0].process.wait()
+    rows = csv.DictReader(io.StringIO(Path("denied.csv").read_text()))
+    return sum(int(row["denied_periods"]) for row in rows if row["denied_periods"].isdigit())
+
+
+def table(title: str, *rows: tuple[object, ...]) -> None:
+    print(f"\n{title}")
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows)]
+    for first, *rest in rows:
+        print(f"  {first!s:{widths[0]}}", *(f"{cell!s:>{w}}" for cell, w in zip(rest, widths[1:])), sep="  ")
+    sys.stdout.flush()
+
+
+def cpu_seconds(tasks: list[Path]) -> float:
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
+
+
+def accountant_threads() -> list[Path]:
+    ours = [
+        path
+        for path in named("vpmu-accountant", "[0-9]*")
+        if os.path.exists(path / "exe") and (path / "exe").samefile("vpmu")
+    ]
+    return [task for path in ours for task in (path / "task").iterdir()]
+
+
+RECORD = ("--report", "denied.csv", "--interval", "3600s")
+# 24 budgets of 1 ms that add up to 85.0% of a CPU.
+PERIODS_MS = [10, 11, 16, 19, 20, 23, 25, 27, 29, 30, 31, 33, 35, 37, 40, 41, 43, 47, 50, 53, 60, 70, 80, 90]
+
+
+def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
+    ours = scheduler == "vpmu"
+    guests = []
+    for period in PERIODS_MS:
+        options = ("--rt", f"1ms/{period}ms", "--pin", CPUS[-1], *(() if guests else RECORD)) if ours else ()
+        load = f"spin budget=1000 period={period}000 lead=500 ms={seconds}000"
+        guests.append(Guest(f"every{period}", load, "--pmu", "none", *options))
+        if not ours:
+            guests[-1].use_deadline(1000, period * 1000)
+    watched = [named("dispatcher", "[0-9]*/task/*"), accountant_threads()]
+    for guest in guests:
+        guest.go()
+    time.sleep(0.1)
+    watched.append([Path(f"/proc/{start_hog()}")])
+    time.sleep(0.4)
+    began, before = time.monotonic(), [cpu_seconds(tasks) for tasks in watched]
+    time.sleep(seconds)
+    dispatcher, accountant, hogged = (
+        (cpu_seconds(tasks) - first) / (time.monotonic() - began) for tasks, first in zip(watched, before)
+    )
+    results = [guest.figures() for guest in guests]
+    processes[-1].kill()
+    shares = [result["ran"] / result["of"] for result in results]
+    return (
+        scheduler,
+        sum(seconds * 1000 // period for period in PERIODS_MS),
+        f"{100 * max(abs(share - 1 / period) for share, period in zip(shares, PERIODS_MS)):.2f}",
+        denied_periods(guests) if ours else "-",
+        sum(result["short"] for result in results),
+        f"{hogged:.1%}",
+        f"{dispatcher:.2%}" if ours else "-",
+        f"{accountant - dispatcher:.2%}",
+        f"{1 - sum(shares) - hogged:.2%}",
+    )
+
+
+def shares(where: str) -> None:
+    heads = (
+        "worst share error",
+        "denied",
+        "short windows",
+        "hog",
+        "dispatcher",
+        "accounting",
+        "all overhead",
+    )
+    rows = []
+    # The kernel cannot keep SCHED_DEADLINE to one CPU of several.
+    for scheduler, seconds in (("vpmu", 12), ("SCHED_DEADLINE", 3))[: 2 if os.cpu_count() == 1 else 1]:
+        with trial():
+            rows.append(shares_under(scheduler, seconds))
+    load = sum(1 / period for period in PERIODS_MS)
+    title = f"24 VCPUs with 1 ms budgets at {load:.1%} of one CPU, beside a nice -20 hog, in {where}"
+    table(title, ("", "periods", *heads), *rows)
+
+
+def abuse_under(scheduler: str, abuse: str) -> tuple[object, ...]:
+    """The abuser has the shorter period, and so preempts its neighbour."""
+    ours = scheduler == "vpmu"
+    options = [("--rt", rt, "--pin", CPUS[-1]) if ours else () for rt in ("4ms/10ms", "1ms/3ms")]
+    neighbour = Guest(
+        "neighbour", "spin budget=4000 period=10000 lead=100 ms=500", *options[0], *(RECORD if ours else ())
+    )
+    abuser = Guest("abuser", f"{abuse} ms=800", *options[1])
+    if not ours:
+        neighbour.use_deadline(4000, 10000)
+        abuser.use_deadline(1000, 3000)
+    abuser.go()
+    neighbour.go()
+    time.sleep(0.05)
+    start_hog()
+    got = neighbour.figures()
+    processes[-1].kill()
+    denied = denied_periods([neighbour]) if ours else "-"
+    return f"{scheduler}, {abuse}", f"{got['ran'] / got['of']:.2%}", denied, got["short"]
+
+
+def abuse(where: str) -> None:
+    rows = []
+    for scheduler in ("vpmu", "SCHED_DEADLINE"):
+        for load in ("spin", "sample", "hammer"):
+            with trial():
+                rows.append(abuse_under(scheduler, load))
+    title = f"A 4ms/10ms VCPU beside a hog and a 1ms/3ms VCPU that abuses its PMU, in {where}"
+    table(title, ("", "its share", "denied", "short windows"), *rows)
+
+
+class Outcome(NamedTuple):
+    worst_us: int
+    late: int
+    work: list[int]
+
+
+FLOOR_PERIOD_US, FLOOR_BUDGET_US, FLOOR_MS = 10000, 7000, 1000
+
+
+def floor_under(scheduler: str, cache_kib: int, cap: int = 0) -> Outcome:
+    """The three guests' phases have different lengths, so they meet in every combination."""
+    ours = ("--rt", f"{FLOOR_BUDGET_US}us/{FLOOR_PERIOD_US}us", "--cache-floor", f"{cache_kib // 2}K")
+    job = f"job period={FLOOR_PERIOD_US} kib={cache_kib // 2} think=5 busy=150 quiet=50 ms={FLOOR_MS}"
+    memory = f"{8 * 1024 + 4 * cache_kib}K"
+    walks = {
+        "streamer": f"walk kib={4 * cache_kib} busy=130 quiet=40 ms={FLOOR_MS}",
+        "friendly": f"walk fresh kib={cache_kib // 8} think=5 busy=70 quiet=40 ms={FLOOR_MS}",
+    }
+    with trial():
+        options = (*ours, "--pin", CPUS[0]) if scheduler == "vpmu" else ()
+        periodic = Guest("periodic", job, "--pmu", "none", *options, memory=memory)
+        if scheduler != "vpmu":
+            periodic.use_deadline(FLOOR_BUDGET_US, FLOOR_PERIOD_US)
+        neighbours = [
+            Guest(name, load, "--pmu", "none", "--pin", CPUS[1], memory=memory)
+            for name, load in walks.items()
+            if scheduler != "alone"
+        ]
+        for neighbour in neighbours if cap else []:
+            neighbour.cap(cap, FLOOR_PERIOD_US)
+        jobs, *walked = run([periodic, *neighbours])
+    print(f"  ({scheduler} {cap or ''}: {jobs} {walked})", file=sys.stderr, flush=True)
+    return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])
+
+
+def floor(where: str) -> None:
+    cache_kib = int(Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/cache/index3/size").read_text().strip("K\n"))
+    outcomes = {name: floor_under(name, cache_kib) for name in ("alone", "SCHED_DEADLINE", "vpmu")}
+    alone, free, ours = outcomes.values()
+    # Bisection, in ratios, between a cap of 1/256 of the cache for each period and one of half of it.
+    tight, loose, best = cache_kib // 16, cache_kib * 8, None
+    while loose > 1.2 * tight:
+        cap = round((tight * loose) ** 0.5)
+        outcome = outcomes[f"cap of {cap} misses"] = floor_under("cap", cache_kib, cap)
+        if outcome.worst_us <= 1.1 * alone.worst_us and not outcome.late:
+            tight, best = cap, outcome
+        else:
+            loose = cap
+
+    def parts(outcome: Outcome) -> list[float]:
+        return [done / most for done, most in zip(outcome.work, free.work)]
+
+    rows = [
+        (name, f"{it.worst_us} us", f"{it.worst_us / alone.worst_us:.2f}x", it.late)
+        + (tuple(f"{part:.1%}" for part in parts(it)) or ("-", "-"))
+        for name, it in outcomes.items()
+    ]
+    title = f"A periodic guest with half of a {cache_kib}K cache, beside two best-effort guests, in {where}"
+    table(title, ("", "worst response", "of alone", "late", "streamer's work", "friendly's work"), *rows)
+    if best:
+        streamer, friendly = (mine / theirs for mine, theirs in zip(ours.work, best.work))
+        print(
+            f"  Against the loosest cap that stays within 1.1x ({tight}): the streamer does {streamer:.2f}x the work,"
+            f" the friendly guest {friendly:.2f}x, and the two together {sum(parts(ours)) / sum(parts(best)):.2f}x."
+        )
+    else:
+        print("  No cap that was tried stays within 1.1x.")
+
+
+if __name__ == "__main__":
+    # Above the hog, and below every reservation.
+    os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+    {"shares": shares, "abuse": abuse, "floor": floor}[sys.argv[1]](sys.argv[2])
