@@ -4,10 +4,11 @@ BUILD ?= build
 OBJ := $(BUILD)/obj
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion -Wformat=2 -Wstrict-prototypes \
-	-Wmissing-prototypes -Wvla -Wwrite-strings -Wundef -Werror
+	-Wmissing-prototypes -Wvla -Wwrite-strings -Wundef -Wno-missing-field-initializers -Werror
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LIBRARIES := -larchive -lcsv -lelf -lhwloc -ljansson -lm -pthread
+LIBVPMU_LIBRARIES := -lpfm -lz -lm -pthread
+LIBRARIES := $(LIBVPMU_LIBRARIES) -lZydis -larchive -lcsv -lelf -lhwloc -ljansson
 LIBRARIES += -lmicrohttpd -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))

@@ -15,7 +15,7 @@ struct command {
 	int failure_status;
 };
 
-extern const struct command run_command, report_command, doctor_command, accountant_command;
+extern const struct command run_command, report_command, events_command, doctor_command, accountant_command;
 extern const struct command replay_command, top_command, serve_command, attach_command;
 
 /* Prints one line on standard error. */

@@ -32,10 +32,15 @@ static void examine_kvm(void)
 	finding("KVM access", kvm >= 0, "%s", kvm >= 0 ? "/dev/kvm opens" : error.text);
 	if (kvm < 0)
 		return;
-	bool hardware = kvm_kind() == KVM_HARDWARE, served = rdpmc_check(kvm, &error) == 0;
+	bool hardware = kvm_kind() == KVM_HARDWARE;
+	int rdpmc = rdpmc_check(kvm, &error);
 
 	finding("KVM kind", hardware, "%s", hardware ? "hardware virtualization" : SOFTWARE_KVM_WARNING);
-	finding("RDPMC", served, "%s", served ? "can be served" : error.text);
+	finding("RDPMC", rdpmc >= 0, "%s",
+	        rdpmc == RDPMC_FAULTS ? "is served wherever a guest has it"
+	        : rdpmc == RDPMC_ANSWERED
+	                ? "is served in guest kernels and programs; for guests' modules too, use Linux 6.12"
+	                : error.text);
 	close_fd(&kvm);
 }
 
@@ -55,7 +60,9 @@ static void examine_counters(void)
 		        host.counters + host.fixed_counters, vpmu_model_info(vpmu_model_for(&host))->name,
 		        *watchdog == '1' ? "; 'sysctl kernel.nmi_watchdog=0' frees one more" : "");
 	else
-		finding("counters", false, "%s", error.text);
+		finding("counters", false, "%s%s",
+		        access == VPMU_ACCESS_NO_COUNTERS ? "a guest counts only cycles, by the clock: " : "",
+		        error.text);
 
 	read_text("/proc/sys/kernel/perf_event_paranoid", paranoid, sizeof paranoid);
 	paranoid[strcspn(paranoid, "\n")] = '\0';

@@ -9,9 +9,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static const struct command *const commands[] = { &run_command,    &report_command,    &top_command,
-	                                          &attach_command, &serve_command,     &replay_command,
-	                                          &doctor_command, &accountant_command };
+static const struct command *const commands[] = { &run_command,    &report_command, &top_command,
+	                                          &attach_command, &serve_command,  &replay_command,
+	                                          &events_command, &doctor_command, &accountant_command };
 
 void say(const char *text)
 {

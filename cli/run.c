@@ -51,13 +51,18 @@ static int set_pmu(struct run *run, const char *value, struct vpmu_error *error)
 {
 	run->automatic = strcasecmp(value, "auto") == 0;
 	run->vm.model = vpmu_model_find(value);
+	if (run->vm.model && !vpmu_model_info(run->vm.model)->vendor)
+		return vpmu_fail(
+			error,
+			"--pmu %s: KVM cannot run a SPARC, so that model is for emulators that embed libvpmu; choose an x86 one",
+			value);
 	run->vm.pmu = strcasecmp(value, "none") == 0  ? VM_PMU_NONE
 	              : strcasecmp(value, "kvm") == 0 ? VM_PMU_KVM
 	                                              : VM_PMU_MODEL;
 	if (run->automatic || run->vm.model || run->vm.pmu != VM_PMU_MODEL)
 		return 0;
 	vpmu_fail(error, "--pmu %.80s: there is no such model; choose from auto, none, kvm", value);
-	for (size_t i = 0; vpmu_model_at(i); i++)
+	for (size_t i = 0; vpmu_model_info(vpmu_model_at(i))->vendor; i++)
 		vpmu_fail(error, "%s, %s", error->text, vpmu_model_info(vpmu_model_at(i))->name);
 	return -1;
 }
@@ -136,6 +141,10 @@ static void on_doubt(void *context, unsigned vcpu, enum vpmu_doubt doubt, const 
 		[VPMU_DOUBT_LOST] = { "lost",
 		                      "is too low, because the host had no counter free; stop the host's own perf "
 		                      "sessions, or count fewer events" },
+		[VPMU_DOUBT_SCALED] = { "scaled",
+		                        "is scaled up from its turns on a shared host counter; for an exact one, stop the host's own perf sessions or count fewer events" },
+		[VPMU_DOUBT_APPROXIMATE] = { "approximate",
+		                             "is approximate, because this host has only something like it; see 'vpmu events'" },
 	};
 	struct run *run = context;
 	char text[256];
@@ -156,14 +165,13 @@ static int choose_pmu(struct run *run, struct vpmu_error *warning, struct vpmu_e
 	*warning->text = '\0';
 	if (access == VPMU_ACCESS_DENIED && run->vm.pmu == VM_PMU_MODEL)
 		return vpmu_fail(error, "%s, or do without counters with --pmu none", error->text);
-	if (run->automatic) {
+	run->host.clock = access == VPMU_ACCESS_NO_COUNTERS;
+	if (run->automatic)
 		run->vm.model = vpmu_model_for(&run->host);
-		run->vm.pmu = access == VPMU_ACCESS_OK ? VM_PMU_MODEL : VM_PMU_NONE;
-	}
-	if (access != VPMU_ACCESS_OK &&
-	    (run->automatic || run->vm.pmu == VM_PMU_MODEL || run->options.member.recording))
-		vpmu_fail(warning, "warning: the guest %s and its occupancy is unavailable: %s",
-		          run->vm.pmu == VM_PMU_MODEL ? "counts nothing" : "has no PMU", error->text);
+	if (access != VPMU_ACCESS_OK && (run->vm.pmu == VM_PMU_MODEL || run->options.member.recording))
+		vpmu_fail(warning, "warning: the guest%s occupancy is unavailable: %s",
+		          run->vm.pmu == VM_PMU_MODEL ? " counts only cycles, by the clock, and its" : "'s",
+		          error->text);
 	return 0;
 }
 
@@ -202,6 +210,8 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	};
 	struct vpmu_error warning;
 
+	if (vpmu_host_keep_to_one_kind_of_core(error))
+		return -1;
 	guest_options_init(&run.options);
 	run.options.member.host = &run.host;
 	if (parse(&run, argc, argv, error) || guest_options_check(&run.options, error) ||
@@ -228,8 +238,8 @@ const struct command run_command = {
 		"  --disk FILE          a raw disk, as /dev/vda\n"
 		"  --cpus N             1 to 64 (default: 1)\n"
 		"  --memory SIZE        (default: 512M)\n"
-		"  --pmu MODEL          auto, arch, zen, kvm for KVM's own, or none (default: auto)\n" GUEST_OPTIONS_HELP
-		"\n"
+		"  --pmu MODEL          auto (the default), arch, skylake, nehalem, westmere, p6, p4, k8,\n"
+		"                       fam10h, zen, kvm for KVM's own, or none\n" GUEST_OPTIONS_HELP "\n"
 		"The exit status is the command's, or 125 if vpmu or the guest failed.\n"
 		"\n"
 		"Example: vpmu run -- perf stat -e instructions,cache-misses ./prog\n",

@@ -62,6 +62,7 @@ def test_cpus_run_side_by_side_and_misses_take_time(labs):
     assert walk > 8 * 262144 * 100e-6 and domains == [0, 1]
 
 
+@pytest.mark.xdist_group("no-counters")
 def test_counters_can_be_hidden(labs):
     assert "<not supported>" in labs("--no-counters").run("perf stat -e instructions true").err
 

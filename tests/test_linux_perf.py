@@ -1,16 +1,31 @@
 """Stock perf in stock Linux guests, in the lab."""
 import pytest
+from hosts import BUILD
 
-ROUNDS = 20_000_000
-PERIOD = 2_000_000
+ROUNDS = 10_000_000
+PERIOD = 1_000_000
 SCRIPT = f"""set -e
-perf stat -x, -o idle -e instructions:u workload loop 1
 perf stat -x, -o loop -e instructions:u,cycles:u,branches:u workload loop {ROUNDS}
-perf stat -x, -o walk -e cache-misses:u workload walk 16384 4
-workload count 1000000 0xc0 >rdpmc
+perf stat -x, -o walk -e cache-misses:u$1 workload walk 8192 4
 perf record -q -B -N --no-bpf-event -e instructions:u -c {PERIOD} workload loop {ROUNDS}
+workload count 1000000 >rdpmc
+./faults >faults.out
 dmesg >log
 """
+DRIVERS = {
+    "arch": "generic architected perfmon",
+    "skylake": "Skylake events",
+    "nehalem": "Nehalem events",
+    "westmere": "Westmere events",
+    "p6": "p6 PMU driver",
+    "p4": "Netburst events",
+    "k8": "AMD PMU driver",
+    "fam10h": "AMD PMU driver",
+    "zen": "core perfctr, AMD PMU driver",
+}
+GUESTS = [("", kernel, model) for kernel in ("6.1", "6.12") for model in ("arch", "zen")]
+GUESTS += [("", "6.12", model) for model in DRIVERS if model not in ("arch", "zen")]
+GUESTS += [("--kernel 6.1", "6.12", "skylake")]
 
 
 def stat(text):
@@ -19,50 +34,83 @@ def stat(text):
     return {row[2].removesuffix(":u"): int(row[0]) if row[0].isdigit() else row[0] for row in rows}
 
 
-@pytest.fixture(
-    scope="module",
-    params=[
-        pytest.param((kernel, model), id=f"{kernel}-{model}", marks=pytest.mark.xdist_group(kernel + model))
-        for kernel in ("linux-6.1", "linux-6.12")
-        for model in ("arch", "zen")
-    ],
-)
-def guest(request, lab):
-    kernel, model = request.param
-    return lab.run(
-        f"""vpmu run --kernel /boot/{kernel} --pmu {model} -- sh script
-        perf report -f --stdio -q -n --sort symbol >report""",
-        files={"script": SCRIPT},
+def case(host, kernel, model):
+    name = f"{kernel}-{model}{'-old-host' if host else ''}"
+    return pytest.param(
+        (host, kernel, model), id=name, marks=pytest.mark.xdist_group("old-host" if host else name)
     )
 
 
+@pytest.fixture(scope="module", params=[case(*guest) for guest in GUESTS])
+def guest(request, labs):
+    host, kernel, model = request.param
+    more = ",L1-dcache-loads:u,LLC-load-misses:u" if model == "skylake" else ""
+    result = labs(host).run(
+        f"cp {BUILD}/faults .; vpmu run --kernel /boot/linux-{kernel} --pmu {model} -- sh script {more}",
+        files={"script": SCRIPT},
+    )
+    result.model = model
+    return result
+
+
 def test_stat_counts_a_known_loop(guest):
-    idle, loop = stat(guest.read("idle")), stat(guest.read("loop"))
-    assert loop["instructions"] - idle["instructions"] == pytest.approx(10 * ROUNDS, rel=1e-5)
-    assert loop["branches"] == pytest.approx(ROUNDS, rel=1e-3)
+    """Starting the program takes some tens of thousands of instructions more."""
+    loop = stat(guest.read("loop"))
+    if guest.model == "p6":  # it has two counters, so perf multiplexes
+        assert list(loop.values()) == pytest.approx([10 * ROUNDS, 10 * ROUNDS, ROUNDS], rel=0.15)
+        return
+    assert 0 <= loop["instructions"] - 10 * ROUNDS < 60_000
+    assert 0 <= loop["branches"] - ROUNDS < 20_000
     assert loop["cycles"] == pytest.approx(10 * ROUNDS, rel=1e-2)
-    assert not guest.err
+    assert all("LLC-load-misses is approximate" in line for line in guest.err.splitlines())
 
 
-def test_stat_counts_cache_misses(guest):
-    assert stat(guest.read("walk"))["cache-misses"] == pytest.approx(4 * 262144, rel=0.02)
+def test_stat_counts_cache_events(guest):
+    for count in stat(guest.read("walk")).values():
+        assert count == pytest.approx(4 * 131072, rel=0.03)
 
 
-def test_read_and_user_rdpmc_agree(guest):
-    assert [int(n) for n in guest.read("rdpmc").split()] == pytest.approx([10_000_000] * 2, abs=500)
+def test_read_and_user_rdpmc_are_exact(guest):
+    assert [int(n) for n in guest.read("rdpmc").split()] == pytest.approx([10_000_000] * 2, abs=200)
 
 
-def test_record_samples_each_period_in_the_hot_function(guest):
-    rows = [line.split() for line in guest.read("report").splitlines() if line.strip()]
+def test_record_samples_each_period_in_the_hot_function(guest, here):
+    report = here.run(f"perf report -f -i {guest.directory}/perf.data --stdio -q -n --sort symbol").out
+    rows = [line.split() for line in report.splitlines() if line.strip()]
     assert sum(int(row[1]) for row in rows) == pytest.approx(10 * ROUNDS / PERIOD, abs=1)
     assert rows[0][3] == "hot_loop"
 
 
-def test_log_is_clean(guest):
+def test_faults_and_debugging_are_as_without_a_pmu(guest):
+    assert guest.read("faults.out") == "segv 2 steps 4 watchpoint 100 breakpoint 1\n"
+
+
+def test_linux_binds_the_driver_and_logs_no_complaint(guest):
     log = guest.read("log")
-    assert "PMU driver" in log
+    assert DRIVERS[guest.model] in log
     for complaint in ("unchecked MSR access", "NMI received for unknown reason", "Call Trace", "Broken"):
         assert complaint not in log
+
+
+@pytest.mark.xdist_group("no-counters")
+def test_without_host_counters_the_clock_backs_sampling_and_the_watchdog(labs, here):
+    result = labs("--no-counters").run(
+        "vpmu run -- sh script",
+        files={
+            "script": f"""set -e
+            perf stat -x, -o loop -e cycles,ref-cycles,instructions,branches,task-clock workload loop {ROUNDS}
+            perf record -q -B -N --no-bpf-event -e cycles -c {PERIOD} workload loop {ROUNDS}
+            echo 1 >/proc/sys/kernel/nmi_watchdog; dmesg >log"""
+        },
+    )
+    loop = stat(result.read("loop"))
+    assert loop["instructions"] == loop["branches"] == "<not supported>"
+    assert [loop["cycles"], loop["ref-cycles"]] == pytest.approx(
+        [float(loop["task-clock"]) * 1e6] * 2, rel=0.05
+    )
+    top = here.run(f"perf report -f -i {result.directory}/perf.data --stdio -q -n --sort symbol").out.split()
+    assert top[3] == "hot_loop" and int(top[1]) == pytest.approx(10 * ROUNDS / PERIOD, rel=0.15)
+    assert "NMI watchdog: Enabled" in result.read("log")
 
 
 def test_four_vcpus_on_one_cpu_count_their_own_work(lab):

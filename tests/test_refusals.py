@@ -23,6 +23,9 @@ import pytest
         ("run --rt 2/10 -- true", ["2/10", "units"]),
         ("run --pin 4000 -- true", ["4000"]),
         ("run --pmu z80 -- true", ["z80", "zen"]),
+        ("run --pmu niagara -- true", ["niagara", "SPARC"]),
+        ("events --pmu z80", ["z80", "niagara2"]),
+        ("events --pmu skylake wings", ["wings", "vpmu events"]),
         ("run --interval 0ms -- true", ["0ms"]),
         ("run --colour -- true", ["--colour", "--help"]),
         ("run", ["nothing to run"]),
@@ -34,11 +37,6 @@ import pytest
 def test_refused(kvm, arguments, words):
     script = f"echo hello >text; : >empty; head -c 200 $guests/machine >cut; vpmu {arguments}"
     kvm.run(script, check=False).assert_refused(*words)
-
-
-def test_kvm_that_answers_rdpmc_itself_is_refused(labs):
-    result = labs("--kernel 6.1").run("vpmu run -- true", check=False)
-    result.assert_refused("RDPMC", "6.1")
 
 
 def test_doctor_and_run_name_the_same_missing_rights(lab):

@@ -55,9 +55,10 @@ static const struct feature host_pmu[] = {
 	{ 0 },
 };
 
-/* RDPMC is served by unwinding a #GP that came through the IDT, with no shadow stack to unwind too. */
+/* RDPMC is served by unwinding a #GP that came through the IDT, without FRED or CET in the way. */
 static const struct feature other_exception_delivery[] = {
 	{ 7, 0, ECX, BIT(7) },
+	{ 7, 0, EDX, BIT(20) },
 	{ 7, 1, EAX, BIT(17) },
 	{ 0 },
 };
@@ -230,7 +231,8 @@ static void set_msrs(struct cpuid *cpuid, int kvm, int vcpu)
 	if (!is_intel(cpuid))
 		kvm_set_msr(vcpu, MSR_HWCR, BIT(24)); /* the TSC runs at the P0 frequency */
 	else if (kvm_get_msr(vcpu, MSR_MISC_ENABLE, &value))
-		kvm_set_msr(vcpu, MSR_MISC_ENABLE, value | BIT(0)); /* fast strings */
+		kvm_set_msr(vcpu, MSR_MISC_ENABLE,
+		            value | BIT(0) | BIT(7)); /* fast strings; a Pentium 4 has its PMU */
 }
 
 int cpuid_apply(struct cpuid *cpuid, int kvm, int vcpu, unsigned index, struct vpmu_error *error)

@@ -18,6 +18,9 @@
 #define ADDRESS_LAPIC 0xfee00000
 
 #define PORT_KEYBOARD_COMMAND 0x64
+#define PORT_RDPMC 0xe4 /* these three are in code that the monitor has rewritten */
+#define PORT_GP 0xe5
+#define PORT_CR4 0xe6
 #define PORT_EXIT 0xf4
 #define PORT_SERIAL 0x3f8
 #define PORT_SLEEP 0x600

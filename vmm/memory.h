@@ -13,6 +13,16 @@ typedef struct {
 
 #define GPA(address) ((gpa_t){ address })
 
+/* Where a loaded kernel's instructions are. */
+struct code_map {
+	struct {
+		gpa_t start;
+		uint64_t size;
+	} ranges[32];
+	unsigned count; /* 0 if they are not known */
+	bool any_mode;  /* else they are all 64-bit */
+};
+
 struct memory_region {
 	uint64_t start, size;
 	uint64_t offset; /* in the file and in the mapping */

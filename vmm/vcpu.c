@@ -35,9 +35,12 @@ static int run_once(struct vcpu *vcpu, struct vpmu_error *error)
 	struct kvm_run *run = vcpu->cpu.run;
 	struct vm *vm = vcpu->vm;
 
-	if (ioctl(vcpu->cpu.fd, KVM_RUN, 0)) {
-		if (errno != EINTR && errno != EAGAIN)
-			return vpmu_fail(error, "KVM_RUN failed: %m; the host's kernel log may say why");
+	int interrupted = ioctl(vcpu->cpu.fd, KVM_RUN, 0);
+
+	if (interrupted && errno != EINTR && errno != EAGAIN)
+		return vpmu_fail(error, "KVM_RUN failed: %m; the host's kernel log may say why");
+	glue_pause(&vcpu->glue);
+	if (interrupted) {
 		run->immediate_exit = 0;
 		glue_wake(&vcpu->glue);
 		return 0;
@@ -50,6 +53,8 @@ static int run_once(struct vcpu *vcpu, struct vpmu_error *error)
 	case KVM_EXIT_DEBUG:
 		return glue_debug(&vcpu->glue, error);
 	case KVM_EXIT_IO:
+		if (glue_owns_port(&vcpu->glue))
+			return glue_port(&vcpu->glue, error);
 		access_ports(vm, run);
 		return 0;
 	case KVM_EXIT_MMIO:

@@ -8,8 +8,6 @@
 #include "vmm/command/virtiofsd.h"
 #include "vmm/cpuid.h"
 #include "vmm/devices/virtio.h"
-#include "vmm/pmu/check.h"
-#include "vmm/pmu/glue.h"
 #include "vmm/terminal.h"
 #include "vmm/vcpu.h"
 
@@ -82,11 +80,8 @@ static int create_machine(struct vm *vm, struct vpmu_error *error)
 		return vpmu_fail(error,
 		                 "--pmu kvm: this host's KVM has no PMU to offer; use --pmu none, or the lab "
 		                 "(scripts/lab)");
-	if (config->pmu == VM_PMU_MODEL && rdpmc_check(vm->kvm, error))
-		return -1;
 	vm->fd = kvm_create_vm(vm->kvm, config->pmu == VM_PMU_KVM, error);
 	if (vm->fd < 0 || memory_create(&vm->memory, vm->fd, config->memory, error) ||
-	    (config->pmu == VM_PMU_MODEL && glue_trap_msrs(vm->fd, config->model, error)) ||
 	    KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, error))
 		return -1;
 	/* Linux has the paravirtual clock, and a PIT is slow to take apart. */
@@ -129,7 +124,8 @@ static int assemble(struct vm *vm, struct vpmu_error *error)
 	bool failed = (vm->config->command && share_plan(&share, vm->config->command[0], error)) ||
 	              open_events(vm, error) || create_machine(vm, error) ||
 	              boot_load(&vm->memory, &image, vm->config, &share, &entry, error) ||
-	              create_devices(vm, &share, error) || create_vcpus(vm, &entry, error);
+	              create_devices(vm, &share, error) || create_vcpus(vm, &entry, error) ||
+	              package_create(vm, &entry.code, error);
 
 	image_close(&image);
 	share_free(&share);
@@ -210,6 +206,7 @@ static void stop_threads(struct vm *vm)
 	pci_halt(&vm->pci);
 	for (unsigned i = 0; vm->vcpus && i < vm->config->cpus; i++)
 		vcpu_join(&vm->vcpus[i]);
+	package_destroy(&vm->package);
 }
 
 int vm_run(struct vm *vm, struct vpmu_error *error)

@@ -5,6 +5,7 @@
 #include "vmm/devices/pci.h"
 #include "vmm/devices/serial.h"
 #include "vmm/memory.h"
+#include "vmm/pmu/package.h"
 #include "vmm/vmm.h"
 
 #include <pthread.h>
@@ -17,6 +18,7 @@ struct vm {
 	struct memory memory;
 	bool linux_guest;
 	struct vcpu *vcpus;
+	struct package package;
 
 	struct serial serial;
 	struct pci_bus pci;

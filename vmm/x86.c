@@ -1,5 +1,7 @@
 #include "vmm/x86.h"
 
+#include <string.h>
+
 #define FRAME_MASK (LOW_BITS(52) & ~(PAGE - 1))
 
 static bool translate(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address,
@@ -30,6 +32,32 @@ static bool translate(const struct memory *memory, const struct kvm_sregs *sregs
 	}
 }
 
+void *x86_at(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, size_t size)
+{
+	gpa_t physical;
+
+	return address % PAGE + size <= PAGE && translate(memory, sregs, address, &physical)
+	               ? memory_at(memory, physical, size)
+	               : NULL;
+}
+
+uint64_t x86_linear_rip(const struct kvm_run *run)
+{
+	const struct kvm_sregs *sregs = &run->s.regs.sregs;
+
+	return x86_in_long_code(sregs) ? run->s.regs.regs.rip
+	                               : (uint32_t)(sregs->cs.base + run->s.regs.regs.rip);
+}
+
+__u64 *x86_register(struct kvm_regs *regs, unsigned number)
+{
+	__u64 *const by_number[] = { &regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp,
+		                     &regs->rsi, &regs->rdi, &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
+		                     &regs->r12, &regs->r13, &regs->r14, &regs->r15 };
+
+	return by_number[number];
+}
+
 size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, void *data,
                 size_t size)
 {
@@ -37,11 +65,11 @@ size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint
 
 	while (done < size) {
 		size_t part = MIN(size - done, PAGE - (address + done) % PAGE);
-		gpa_t physical;
+		const void *from = x86_at(memory, sregs, address + done, part);
 
-		if (!translate(memory, sregs, address + done, &physical) ||
-		    !memory_read(memory, physical, (char *)data + done, part))
+		if (!from)
 			break;
+		memcpy((char *)data + done, from, part);
 		done += part;
 	}
 	return done;

@@ -18,12 +18,26 @@
 #define EFER_LMA BIT(10)
 #define RFLAGS_FIXED BIT(1)
 #define RFLAGS_TF BIT(8)
+#define RFLAGS_IF BIT(9)
 #define RFLAGS_RF BIT(16)
 #define RFLAGS_VM BIT(17)
+#define RFLAGS_AC BIT(18)
 #define PTE_PRESENT BIT(0)
 #define PTE_WRITABLE BIT(1)
 #define PTE_LARGE BIT(7)
 
+static inline bool x86_in_long_code(const struct kvm_sregs *sregs)
+{
+	return (sregs->efer & EFER_LMA) && sregs->cs.l;
+}
+
+/* From the registers that KVM has left in the run structure. */
+uint64_t x86_linear_rip(const struct kvm_run *run);
+/* A general register, by its number in an instruction. */
+__u64 *x86_register(struct kvm_regs *regs, unsigned number);
+
+/* Returns NULL unless a linear range is mapped to RAM, within one page. Rights are not checked. */
+void *x86_at(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, size_t size);
 /* Copies from a linear address, and returns how many of the bytes were mapped. Rights are not checked. */
 size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, void *data,
                 size_t size);

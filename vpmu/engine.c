@@ -1,11 +1,11 @@
 #include "vpmu/engine.h"
 
-#include "base/macros.h"
-
-#include <stdlib.h>
 #include <string.h>
 
-static void add(struct vpmu_pmu *pmu, uint64_t slot, uint64_t events)
+/* Credited instructions bring an overflow nearer. The source hears of it after this many. */
+enum { CREDITS_PER_WATCH = 64 };
+
+static inline void add(struct vpmu_pmu *pmu, uint64_t slot, uint64_t events)
 {
 	struct counter *counter = &pmu->counters[slot];
 
@@ -18,86 +18,122 @@ static void add(struct vpmu_pmu *pmu, uint64_t slot, uint64_t events)
 	}
 }
 
-static void update(struct vpmu_pmu *pmu, uint64_t slots)
+static inline void update_one(struct vpmu_pmu *pmu, uint64_t slot)
 {
-	FOR_EACH_BIT(slot, slots & pmu->backed) {
-		struct counter *counter = &pmu->counters[slot];
-		uint64_t now = pmu->source->ops->read(pmu->source, counter->handle);
+	struct counter *counter = &pmu->counters[slot];
+	uint64_t now = counter->source->ops->read(counter->source, counter->handle);
 
-		add(pmu, slot, now - counter->base);
-		counter->base = now;
-	}
+	add(pmu, slot, now - counter->base);
+	counter->base = now;
 }
 
 static void stop(struct vpmu_pmu *pmu, uint64_t slots)
 {
-	update(pmu, slots);
-	FOR_EACH_BIT(slot, slots & pmu->backed)
-		pmu->source->ops->release(pmu->source, pmu->counters[slot].handle);
+	FOR_EACH_BIT(slot, slots & pmu->running)
+		update_one(pmu, slot);
 	pmu->started &= ~slots;
-	pmu->backed &= ~slots;
+	pmu->running &= ~slots;
 }
 
-/* The guest is not running, so a counter that starts late in an exit misses nothing. */
-static void start_counting(struct vpmu_pmu *pmu)
+static void disable(struct vpmu_pmu *pmu, unsigned slot)
+{
+	struct counter *counter = &pmu->counters[slot];
+
+	if (pmu->started & BIT(slot))
+		stop(pmu, BIT(slot));
+	if (pmu->held & BIT(slot))
+		counter->source->ops->release(counter->source, counter->handle);
+	pmu->held &= ~BIT(slot);
+	pmu->enabled &= ~BIT(slot);
+}
+
+static bool hold(struct vpmu_pmu *pmu, uint64_t slot)
+{
+	struct counter *counter = &pmu->counters[slot];
+
+	if (pmu->held & BIT(slot))
+		return true;
+	if (counter->event.meaning == VPMU_NOTHING || !counter->source)
+		return false;
+	counter->handle = counter->source->ops->acquire(counter->source, &counter->event, counter->handle);
+	pmu->held |= (uint64_t)(counter->handle >= 0) << slot;
+	return counter->handle >= 0;
+}
+
+void engine_start(struct vpmu_pmu *pmu)
 {
 	uint64_t slots = pmu->enabled & pmu->gate & ~pmu->started;
 
 	FOR_EACH_BIT(slot, slots) {
 		struct counter *counter = &pmu->counters[slot];
 
-		counter->handle = pmu->source->ops->acquire(pmu->source, &counter->event);
-		if (counter->handle >= 0) {
-			counter->base = pmu->source->ops->read(pmu->source, counter->handle);
-			pmu->backed |= BIT(slot);
-		}
+		if (hold(pmu, slot))
+			counter->base = counter->source->ops->read(counter->source, counter->handle);
 	}
 	pmu->started |= slots;
+	pmu->running = pmu->started & pmu->held;
 	pmu->unwatched |= slots;
-}
-
-static uint64_t with_bit(uint64_t set, unsigned bit, bool on)
-{
-	return on ? set | BIT(bit) : set & ~BIT(bit);
 }
 
 uint64_t engine_read(struct vpmu_pmu *pmu, unsigned slot)
 {
-	update(pmu, BIT(slot));
+	if (pmu->running & BIT(slot))
+		update_one(pmu, slot);
 	return pmu->counters[slot].value;
 }
 
 void engine_write(struct vpmu_pmu *pmu, unsigned slot, uint64_t value)
 {
-	update(pmu, BIT(slot));
+	engine_read(pmu, slot); /* an overflow before the write still counts */
 	pmu->counters[slot].value = value & pmu->value_mask;
 	pmu->unwatched |= BIT(slot);
 }
 
-void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct vpmu_event *event, bool interrupt)
+static uint64_t with_bit(uint64_t set, unsigned bit, bool on)
+{
+	return (set & ~BIT(bit)) | (uint64_t)on << bit;
+}
+
+static void identify(struct vpmu_pmu *pmu, unsigned slot, const struct setup *setup)
 {
 	struct counter *counter = &pmu->counters[slot];
 
-	if (memcmp(&counter->event, event, sizeof *event) == 0 &&
-	    pmu->interrupting == with_bit(pmu->interrupting, slot, interrupt))
+	counter->event = model_event(pmu->model, setup->code, setup->extra);
+	counter->event.modifiers = setup->modifiers;
+	counter->source = counter->event.cores ? pmu->shared : pmu->own;
+	counter->handle = -1;
+	pmu->instructions = with_bit(pmu->instructions, slot,
+	                             counter->event.meaning == VPMU_INSTRUCTIONS && !setup->modifiers);
+}
+
+void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct setup *setup)
+{
+	struct counter *counter = &pmu->counters[slot];
+	struct vpmu_event *event = &counter->event;
+
+	if (pmu->enabled & BIT(slot))
+		disable(pmu, slot);
+	if (!setup->rings)
 		return;
-	stop(pmu, BIT(slot));
-	counter->event = *event;
-	pmu->enabled = with_bit(pmu->enabled, slot, event->rings);
-	pmu->interrupting = with_bit(pmu->interrupting, slot, interrupt);
-	pmu->instructions =
-		with_bit(pmu->instructions, slot, event->meaning == VPMU_INSTRUCTIONS && !event->modifiers);
+	if (!event->rings || event->code != setup->code || event->extra != setup->extra ||
+	    event->modifiers != setup->modifiers)
+		identify(pmu, slot, setup);
+	/* What lies outside the core does not know which ring a request came from. */
+	event->rings = event->cores ? VPMU_USER | VPMU_KERNEL : setup->rings;
+	pmu->enabled |= BIT(slot);
+	pmu->interrupting = with_bit(pmu->interrupting, slot, setup->interrupt);
 }
 
 void engine_set_gate(struct vpmu_pmu *pmu, uint64_t gate)
 {
-	stop(pmu, pmu->started & ~gate);
+	stop(pmu, ~gate);
 	pmu->gate = gate;
 }
 
 uint64_t engine_overflowed(struct vpmu_pmu *pmu)
 {
-	update(pmu, pmu->backed);
+	FOR_EACH_BIT(slot, pmu->running)
+		update_one(pmu, slot);
 	return pmu->overflowed;
 }
 
@@ -105,84 +141,57 @@ uint64_t engine_overflowed(struct vpmu_pmu *pmu)
  * A trapped instruction never retires on the host's counters. It counts here after its own effect, so of
  * the two writes that start and stop a counter, exactly one is counted.
  */
-static bool retire(struct vpmu_pmu *pmu, unsigned ring)
+void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring)
 {
-	start_counting(pmu);
-	FOR_EACH_BIT(slot, pmu->instructions & pmu->backed) {
-		if (pmu->counters[slot].event.rings & ring) {
-			add(pmu, slot, 1);
-			pmu->unwatched |= BIT(slot);
-		}
+	if (pmu->enabled & pmu->gate & ~pmu->started)
+		engine_start(pmu);
+	FOR_EACH_BIT(slot, pmu->instructions & pmu->running) {
+		add(pmu, slot, (pmu->counters[slot].event.rings & ring) != 0);
+		if (++pmu->credits % CREDITS_PER_WATCH == 0)
+			pmu->unwatched |= pmu->instructions;
 	}
-	return true;
 }
 
-bool vpmu_pmu_rdmsr(struct vpmu_pmu *pmu, uint32_t msr, uint64_t *value)
+void vpmu_pmu_pause(struct vpmu_pmu *pmu, unsigned ring)
 {
-	return pmu->model->rdmsr(pmu, msr, value) && retire(pmu, VPMU_KERNEL);
-}
-
-bool vpmu_pmu_wrmsr(struct vpmu_pmu *pmu, uint32_t msr, uint64_t value)
-{
-	return pmu->model->wrmsr(pmu, msr, value) && retire(pmu, VPMU_KERNEL);
-}
-
-bool vpmu_pmu_rdpmc(struct vpmu_pmu *pmu, uint32_t selector, unsigned ring, uint64_t *value)
-{
-	int slot = pmu->model->selector_to_slot(selector);
-
-	if (slot < 0)
-		return false;
-	*value = engine_read(pmu, (unsigned)slot);
-	return retire(pmu, ring);
+	if (pmu->own && pmu->own->ops->leave)
+		pmu->own->ops->leave(pmu->own, ring);
 }
 
 void vpmu_pmu_poll(struct vpmu_pmu *pmu)
 {
-	update(pmu, pmu->backed);
-	pmu->source->ops->poll(pmu->source);
-	pmu->unwatched = pmu->backed;
+	engine_overflowed(pmu);
+	if (pmu->own && pmu->own->ops->poll)
+		pmu->own->ops->poll(pmu->own);
+	pmu->unwatched = pmu->running;
 }
 
 bool vpmu_pmu_resume(struct vpmu_pmu *pmu)
 {
 	bool pmi = pmu->pmi;
 
-	FOR_EACH_BIT(slot, pmu->unwatched & pmu->backed & pmu->interrupting) {
+	FOR_EACH_BIT(slot, pmu->unwatched & pmu->running & pmu->interrupting) {
 		const struct counter *counter = &pmu->counters[slot];
 
-		pmu->source->ops->watch(pmu->source, counter->handle,
-		                        counter->base + (pmu->value_mask + 1 - counter->value));
+		if (counter->source->ops->watch)
+			counter->source->ops->watch(counter->source, counter->handle,
+			                            counter->base + (pmu->value_mask + 1 - counter->value));
 	}
 	pmu->unwatched = 0;
 	pmu->pmi = false;
+	if (pmu->own && pmu->own->ops->enter)
+		pmu->own->ops->enter(pmu->own);
 	return pmi;
 }
 
-struct vpmu_pmu *vpmu_pmu_create(const struct vpmu_model *model, struct vpmu_source *source,
-                                 struct vpmu_error *error)
+void vpmu_pmu_reset(struct vpmu_pmu *pmu)
 {
-	struct vpmu_pmu *pmu = malloc(sizeof *pmu);
-
-	if (!pmu) {
-		vpmu_fail(error, "no memory for a PMU; free some and try again");
-		source->ops->destroy(source);
-		return NULL;
-	}
-	*pmu = (struct vpmu_pmu){
-		.model = model,
-		.source = source,
-		.value_mask = LOW_BITS(model->width),
-		.gate = model->reset_gate,
-	};
-	return pmu;
-}
-
-void vpmu_pmu_destroy(struct vpmu_pmu *pmu)
-{
-	if (!pmu)
-		return;
-	stop(pmu, pmu->started); /* a last reading, so that a lost counter does not go unreported */
-	pmu->source->ops->destroy(pmu->source);
-	free(pmu);
+	/* Disabling takes a last reading, so that a lost counter does not go unreported. */
+	FOR_EACH_BIT(slot, pmu->enabled)
+		disable(pmu, (unsigned)slot);
+	memset(pmu->registers, 0, sizeof pmu->registers);
+	memset(pmu->counters, 0, sizeof pmu->counters);
+	pmu->gate = pmu->model->reset_gate;
+	pmu->overflowed = 0;
+	pmu->pmi = false;
 }

@@ -1,37 +1,32 @@
 /*
  * The counter engine as models see it. A model decodes registers and says what each slot should do; the
- * engine does the arithmetic, finds overflows and talks to the source.
+ * engine does the arithmetic, finds overflows and talks to the source. A slot's number is its counter's.
  */
 #ifndef VPMU_ENGINE_H
 #define VPMU_ENGINE_H
 
-#include <vpmu/pmu.h>
+#include "vpmu/model.h"
 
-enum { ENGINE_SLOTS = 16, ENGINE_REGISTERS = 16 };
-
-/* All of the functions are required. */
-struct vpmu_model {
-	struct vpmu_model_info info;
-	unsigned width;
-	/* The slots whose gate is open after a reset. */
-	uint64_t reset_gate;
-	bool (*rdmsr)(struct vpmu_pmu *pmu, uint32_t msr, uint64_t *value);
-	bool (*wrmsr)(struct vpmu_pmu *pmu, uint32_t msr, uint64_t value);
-	/* Returns the slot that an RDPMC selector names, or -1. */
-	int (*selector_to_slot)(uint32_t selector);
-	void (*cpuid)(const struct vpmu_host *host, uint32_t leaf, uint32_t regs[4]);
-};
+enum { ENGINE_SLOTS = VPMU_FIRST_FIXED + 3, ENGINE_REGISTERS = 96, ENGINE_MSRS = 96, MSR_HASH = 2048 };
 
 struct counter {
 	struct vpmu_event event;
 	uint64_t value;
 	uint64_t base; /* the source's count when value was last brought up to date */
+	struct vpmu_source *source;
 	int handle;
+};
+
+/* One register of a row. */
+struct msr {
+	uint32_t number;
+	uint8_t kind, index;
+	uint64_t valid, faulting;
 };
 
 struct vpmu_pmu {
 	const struct vpmu_model *model;
-	struct vpmu_source *source;
+	struct vpmu_source *own, *shared;
 	uint64_t value_mask;
 
 	/* Sets of slots. One counts while it is both enabled and gated. */
@@ -39,21 +34,37 @@ struct vpmu_pmu {
 	uint64_t interrupting;
 	uint64_t overflowed;   /* sticky; the model clears it */
 	uint64_t instructions; /* count plain instructions, so emulated ones are credited */
-	uint64_t started;      /* have asked the source for a handle */
-	uint64_t backed;       /* have got one */
+	uint64_t started;      /* are known to be enabled and gated */
+	uint64_t held;         /* have a handle, which they keep while the gate is shut */
+	uint64_t running;      /* both */
 	uint64_t unwatched;    /* their overflow has moved since the source was told */
+	unsigned credits;
 	bool pmi;
 
-	uint64_t registers[ENGINE_REGISTERS]; /* the model's own */
+	uint64_t registers[ENGINE_REGISTERS];
 	struct counter counters[ENGINE_SLOTS];
+
+	/* By the low bits of its number, an MSR's place in the list. Place 0 is no register's. */
+	uint8_t places[MSR_HASH];
+	struct msr msrs[ENGINE_MSRS];
 };
 
 uint64_t engine_read(struct vpmu_pmu *pmu, unsigned slot);
 void engine_write(struct vpmu_pmu *pmu, unsigned slot, uint64_t value);
-/* An event with no rings leaves the slot disabled. */
-void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct vpmu_event *event, bool interrupt);
+
+/* What a slot should count. With no rings it is disabled. */
+struct setup {
+	uint64_t code, extra;
+	uint32_t modifiers;
+	uint8_t rings;
+	bool interrupt;
+};
+
+void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct setup *setup);
 void engine_set_gate(struct vpmu_pmu *pmu, uint64_t gate);
 /* Brings every counter up to date, and with them pmu->overflowed, which it returns. */
 uint64_t engine_overflowed(struct vpmu_pmu *pmu);
+/* Starts the slots that should be counting. The guest is not running, so a late start misses nothing. */
+void engine_start(struct vpmu_pmu *pmu);
 
 #endif

@@ -6,12 +6,12 @@ enum { ROUNDS = 100000, AROUND = 100 };
 static uint64_t measure(unsigned i, uint64_t select, bool user)
 {
 	wrmsr(counter_msr(i), 0);
-	wrmsr(select_msr(i), select | SELECT_EN);
+	pmu_select(i, select | SELECT_EN);
 	if (user)
 		in_user_mode(known_loop, ROUNDS);
 	else
 		known_loop(ROUNDS);
-	wrmsr(select_msr(i), 0);
+	pmu_select(i, 0);
 	return rdmsr(counter_msr(i));
 }
 
@@ -48,6 +48,17 @@ void guest_main(void)
 	near("RDPMC is live in ring 3", in_user_mode(loop_between_readings, 0), instructions);
 	wrmsr(counter_msr(0), 5000);
 	near("a running counter can be written", rdpmc(0), 5000);
+	for (unsigned bit = 31; bit < pmu.written_bits; bit += bit == 31 ? 1 : 16) {
+		wrmsr(counter_msr(0), BIT(bit) - 5000);
+		known_loop(ROUNDS);
+		near("counting through a power of two", rdpmc(0) - (BIT(bit) - 5000), instructions);
+	}
+	set_period(0, 5000);
+	known_loop(ROUNDS);
+	near("wrapping at the top", rdpmc(0), instructions - 5000);
+	check(measure(0, EVENT_INSTRUCTIONS | SELECT_USR | 2 << 24, true) < instructions,
+	      "a counter mask counts fewer");
+	wrmsr(select_msr(0), EVENT_INSTRUCTIONS | SELECT_OS | SELECT_EN);
 	if (pmu.control) {
 		wrmsr(pmu.control, 0);
 		near("global control stops it", loop_between_readings(0), 0);

@@ -52,7 +52,7 @@ void guest_main(void)
 	set_handler(VECTOR_PMI, on_pmi);
 	__asm__ volatile("sti");
 
-	uint64_t without_unmasking = pmu.intel && !has_argument("xapic") ? 1 : PERIODS;
+	uint64_t without_unmasking = pmu.masks_lvtpc && !has_argument("xapic") ? 1 : PERIODS;
 
 	check_range("a PMI masks LVTPC on Intel", sample(LVT_NMI, SELECT_INT), without_unmasking,
 	            without_unmasking);
@@ -66,5 +66,12 @@ void guest_main(void)
 		check(rdmsr(pmu.status) == 1, "the status shows the overflow all the same");
 		wrmsr(pmu.clear, 1);
 		check(rdmsr(pmu.status) == 0, "and can be cleared");
+	}
+	if (has_argument("reboot")) {
+		apic_write(APIC_LVTPC, lvt = LVT_NMI);
+		set_period(0, 100);
+		wrmsr(select_msr(0), EVENT_INSTRUCTIONS | SELECT_OS | SELECT_INT | SELECT_EN);
+		known_loop(PERIOD);
+		outb(0x64, 0xfe);
 	}
 }

@@ -5,7 +5,7 @@ static volatile uint64_t traps, last_error;
 
 static uint64_t pattern(unsigned i)
 {
-	return (UINT64_C(0x123456789a00) + i) & LOW_BITS(pmu.width);
+	return (UINT64_C(0x123456789a00) + i) & LOW_BITS(pmu.written_bits - 1);
 }
 
 static void read_back(void)
@@ -22,6 +22,21 @@ static void read_back(void)
 	}
 	check(READ_PAIR(".byte 0x66, 0x48; rdpmc", 0) == pattern(0), "RDPMC with prefixes");
 	check(!take_faults(), "none of those faults");
+}
+
+static void wide_writes(void)
+{
+	static const uint64_t values[] = { BIT(31) - 1, BIT(31), BIT(32) - 1, BIT(32), BIT(48) - 1 };
+	unsigned spare = 64 - pmu.written_bits;
+
+	for (unsigned i = 0; i < COUNT_OF(values); i++) {
+		wrmsr(counter_msr(1), values[i]);
+		check(rdpmc(1) == ((uint64_t)((int64_t)(values[i] << spare) >> spare) & LOW_BITS(pmu.width)),
+		      "writing %lx", values[i]);
+	}
+	wrmsr(counter_msr(1), BIT(48));
+	check(take_faults() == (pmu.intel && pmu.written_bits == 48),
+	      "only a full-width write faults for being too wide");
 }
 
 static void refuse(void)
@@ -47,6 +62,12 @@ static void on_trap(struct frame *frame)
 		frame->rflags &= ~BIT(8);
 }
 
+static void on_breakpoint(struct frame *frame)
+{
+	traps++;
+	frame->rflags |= BIT(16);
+}
+
 static void keep_own_faults(void)
 {
 	set_handler(VECTOR_GP, on_segment_fault);
@@ -57,6 +78,11 @@ static void keep_own_faults(void)
 	uint64_t value = READ_PAIR("pushf; orq $0x100, (%%rsp); popf; nop; rdpmc; nop; nop", 0);
 
 	check(traps == 3 && value == pattern(0), "single steps go through RDPMC: %lu", traps);
+	traps = 0;
+	set_handler(VECTOR_DEBUG, on_breakpoint);
+	__asm__ volatile("mov %0, %%dr0; mov %1, %%dr7" : : "r"(known_loop), "r"(UINT64_C(0x402)));
+	known_loop(1);
+	check(traps == 1, "a hardware breakpoint fires");
 }
 
 void guest_main(void)
@@ -64,6 +90,7 @@ void guest_main(void)
 	pmu_find();
 	check_range("counters", pmu.counters, 2, 18);
 	read_back();
+	wide_writes();
 	refuse();
 	keep_own_faults();
 }

@@ -4,7 +4,7 @@
  *   loop N            N rounds of 10 instructions, of which one is a branch, one a load and one a store
  *   flip N            N rounds with a branch that alternates
  *   walk SIZE N       N passes over SIZE KiB, one load for each line; for ever if N is 0
- *   count N RAW...    runs `loop N` under raw events, and prints each by read() and by RDPMC
+ *   count N           runs `loop N`, and prints its instructions by read() and by RDPMC
  *   share MS PERIODS  spins, and prints the least and the mean time that it got in periods of MS ms
  *   lines             prints the lab's exact L3 occupancy for each owner
  */
@@ -20,7 +20,7 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
-enum { LINE = 64, MOST_EVENTS = 6 };
+enum { LINE = 64 };
 
 static uint64_t number(const char *text)
 {
@@ -76,39 +76,23 @@ static uint64_t read_mapped(const volatile struct perf_event_mmap_page *page)
 	return count;
 }
 
-static int count(uint64_t rounds, char **codes)
+static int count(uint64_t rounds)
 {
-	struct perf_event_mmap_page *pages[MOST_EVENTS];
-	uint64_t before[MOST_EVENTS][2], after[MOST_EVENTS][2];
-	int fds[MOST_EVENTS], events = 0;
+	struct perf_event_attr attr = { .size = sizeof attr,
+		                        .config = PERF_COUNT_HW_INSTRUCTIONS,
+		                        .exclude_kernel = 1 };
+	int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
+	struct perf_event_mmap_page *page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fd, 0);
+	uint64_t by_read[2], by_rdpmc[2];
 
-	for (; events < MOST_EVENTS && codes[events]; events++) {
-		struct perf_event_attr attr = {
-			.type = PERF_TYPE_RAW,
-			.size = sizeof attr,
-			.config = number(codes[events]),
-			.exclude_kernel = 1,
-		};
-
-		fds[events] = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, 0);
-		pages[events] = mmap(NULL, 4096, PROT_READ, MAP_SHARED, fds[events], 0);
-		if (pages[events] == MAP_FAILED)
-			return 1;
-	}
 	for (int pass = 0; pass < 2; pass++) {
-		for (int i = 0; i < events; i++) {
-			uint64_t *reading = pass ? after[i] : before[i];
-
-			if (read(fds[i], &reading[0], sizeof *reading) != sizeof *reading)
-				return 1;
-			reading[1] = read_mapped(pages[i]);
-		}
+		if (page == MAP_FAILED || read(fd, &by_read[pass], sizeof *by_read) != sizeof *by_read)
+			return 1;
+		by_rdpmc[pass] = read_mapped(page);
 		if (!pass)
 			hot_loop(rounds);
 	}
-	for (int i = 0; i < events; i++)
-		printf("%lu %lu\n", after[i][0] - before[i][0], after[i][1] - before[i][1]);
-	return 0;
+	return printf("%lu %lu\n", by_read[1] - by_read[0], by_rdpmc[1] - by_rdpmc[0]) < 0;
 }
 
 static uint64_t now_ns(void)
@@ -159,8 +143,8 @@ int main(int argc, char **argv)
 		flip(number(argv[2]));
 	else if (strcmp(job, "walk") == 0 && argc == 4)
 		return walk(number(argv[2]), number(argv[3]));
-	else if (strcmp(job, "count") == 0 && argc > 3)
-		return count(number(argv[2]), argv + 3);
+	else if (strcmp(job, "count") == 0 && argc == 3)
+		return count(number(argv[2]));
 	else if (strcmp(job, "share") == 0 && argc == 4)
 		return share(number(argv[2]) * 1000000, number(argv[3]));
 	else if (strcmp(job, "lines") == 0)

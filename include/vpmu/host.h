@@ -11,12 +11,15 @@ struct vpmu_host {
 	enum vpmu_family family;
 	/* EAX of CPUID leaf 1. */
 	uint32_t signature;
-	/* The host's raw code for each meaning; 0 where it has none. */
+	/* The host's raw code for each of the common meanings, or 0. The rest are looked up when first used.
+	 */
 	uint64_t codes[VPMU_MEANINGS];
 	/* How many events of any kind a guest can count exactly at once. */
 	unsigned counters;
 	/* How many of instructions, cycles and reference cycles, in that order, it can count besides. */
 	unsigned fixed_counters;
+	/* Set by the monitor on a host without counters, if it backs cycles with vpmu_clock_source. */
+	bool clock;
 };
 
 enum vpmu_access {
@@ -33,6 +36,17 @@ void vpmu_host_identify(struct vpmu_host *host);
  * the guest's share. Unless all is well, the error says why, and the host has no codes and no counters.
  */
 enum vpmu_access vpmu_host_probe(struct vpmu_host *host, unsigned reserved, struct vpmu_error *error);
+
+/*
+ * On a host with two kinds of core, only the larger kind's counters are used. This narrows the calling
+ * thread, and so those that it starts later, to those cores. Elsewhere it does nothing.
+ */
+int vpmu_host_keep_to_one_kind_of_core(struct vpmu_error *error);
+
+enum vpmu_backing { VPMU_BACKING_NONE, VPMU_BACKING_APPROXIMATE, VPMU_BACKING_EXACT };
+
+/* How well the host can count an event. */
+enum vpmu_backing vpmu_host_backing(const struct vpmu_host *host, const struct vpmu_event *event);
 
 enum {
 	VPMU_OPEN_GUEST_ONLY = 1,
@@ -54,5 +68,19 @@ int vpmu_host_open(const struct vpmu_host *host, const struct vpmu_event *event,
  */
 struct vpmu_source *vpmu_perf_source(const struct vpmu_host *host, int signal, struct vpmu_listener listener,
                                      struct vpmu_error *error);
+
+/*
+ * A source that backs cycles with the calling thread's run time in the guest, and wakes it likewise. A ring's
+ * share of that time is sampled.
+ */
+struct vpmu_source *vpmu_clock_source(uint32_t tsc_khz, int signal, struct vpmu_listener listener,
+                                      struct vpmu_error *error);
+
+/*
+ * A source for uncore and northbridge events, which sums the guest mode of this process's VCPU threads. Any
+ * of them may call it. It wakes nobody, so its counters' overflows are found when they are read.
+ */
+struct vpmu_source *vpmu_sum_source(const struct vpmu_host *host, const pid_t *threads, size_t count,
+                                    struct vpmu_listener listener, struct vpmu_error *error);
 
 #endif

@@ -9,30 +9,46 @@
 
 struct vpmu_source;
 
-/* All are required. */
 struct vpmu_source_ops {
-	/* Returns a handle that counts the event until it is released, or -1 if nothing can. */
-	int (*acquire)(struct vpmu_source *source, const struct vpmu_event *event);
+	/*
+	 * Required. Returns a handle that counts the event until it is released, or -1 if nothing can. `hint`
+	 * is the handle that the same counter had last, or -1.
+	 */
+	int (*acquire)(struct vpmu_source *source, const struct vpmu_event *event, int hint);
 	void (*release)(struct vpmu_source *source, int handle);
 	uint64_t (*read)(struct vpmu_source *source, int handle);
-	/* Asks for a wake-up when the count reaches the target. An earlier one does no harm. */
-	void (*watch)(struct vpmu_source *source, int handle, uint64_t target);
-	/* Follows each wake-up. The engine then repeats every watch that it still needs. */
-	void (*poll)(struct vpmu_source *source);
 	void (*destroy)(struct vpmu_source *source);
+
+	/* Optional. Asks for a wake-up when the count reaches the target. An earlier one does no harm. */
+	void (*watch)(struct vpmu_source *source, int handle, uint64_t target);
+	/* Optional. Follows each wake-up. The engine then repeats every watch that it still needs. */
+	void (*poll)(struct vpmu_source *source);
+	/* Optional, as a pair. They bracket each stay in the guest, which was in `ring` when it ended. */
+	void (*enter)(struct vpmu_source *source);
+	void (*leave)(struct vpmu_source *source, unsigned ring);
 };
 
 struct vpmu_source {
 	const struct vpmu_source_ops *ops;
 };
 
-/* Why a count that the guest sees is not to be trusted. */
+/* Takes NULL too. */
+static inline void vpmu_source_destroy(struct vpmu_source *source)
+{
+	if (source)
+		source->ops->destroy(source);
+}
+
+/* Why a count that the guest sees is not exact. */
 enum vpmu_doubt {
-	VPMU_DOUBT_UNBACKED, /* the host has no such event, so the counter stands still */
-	VPMU_DOUBT_LOST,     /* the host had no counter free for some of the time, so the count is low */
+	VPMU_DOUBT_UNBACKED,    /* the host has no such event, so the counter stands still */
+	VPMU_DOUBT_LOST,        /* the host had no counter free, so the count is low */
+	VPMU_DOUBT_SCALED,      /* it shared a counter with other events, and is scaled up from its turns */
+	VPMU_DOUBT_APPROXIMATE, /* the host has only something like it */
+	VPMU_DOUBTS
 };
 
-/* Called on the VCPU's thread, perhaps many times for one event. */
+/* Called on a VCPU's thread, perhaps many times for one event. */
 struct vpmu_listener {
 	void (*doubt)(void *context, enum vpmu_doubt doubt, const struct vpmu_event *event);
 	void *context;

@@ -11,6 +11,7 @@
 struct boot_entry {
 	bool long_mode;
 	struct kvm_regs regs;
+	struct code_map code;
 };
 
 /* The share is empty unless there is a command. */

@@ -237,6 +237,34 @@ static int load_segment(const struct image *image, const struct memory *memory, 
 	return 0;
 }
 
+/* Past the last range, that one grows. */
+static void add_code(struct code_map *code, uint64_t start, uint64_t size)
+{
+	unsigned i = MIN(code->count, COUNT_OF(code->ranges) - 1);
+
+	if (i == code->count++)
+		code->ranges[i].start = GPA(start);
+	code->count = i + 1;
+	code->ranges[i].size = start + size - code->ranges[i].start.at;
+}
+
+/* Sections tell code from the constants beside it. Without them, the segment's own flag must do. */
+static void map_code(Elf *elf, const GElf_Phdr *segment, struct code_map *code)
+{
+	GElf_Shdr header;
+
+	if (!elf_nextscn(elf, NULL) && (segment->p_flags & PF_X))
+		add_code(code, segment->p_paddr, segment->p_filesz);
+	for (Elf_Scn *section = NULL;
+	     (section = elf_nextscn(elf, section)) && gelf_getshdr(section, &header);) {
+		uint64_t offset = header.sh_offset - segment->p_offset;
+
+		if ((header.sh_flags & SHF_EXECINSTR) && offset < segment->p_filesz)
+			add_code(code, segment->p_paddr + offset,
+			         MIN(header.sh_size, segment->p_filesz - offset));
+	}
+}
+
 int image_load_elf(const struct image *image, const struct memory *memory, struct loaded *loaded,
                    struct vpmu_error *error)
 {
@@ -245,11 +273,13 @@ int image_load_elf(const struct image *image, const struct memory *memory, struc
 	Elf *elf = open_elf(&image->file, &header);
 	int result = 0;
 
-	*loaded = (struct loaded){ 0 };
+	*loaded = (struct loaded){ .code.any_mode =
+		                           header.e_machine != EM_X86_64 || image->kind == IMAGE_MULTIBOOT };
 	for (int i = 0; !result && gelf_getphdr(elf, i, &segment); i++) {
 		if (segment.p_type != PT_LOAD || !segment.p_memsz)
 			continue;
 		result = load_segment(image, memory, &segment, error);
+		map_code(elf, &segment, &loaded->code);
 		loaded->end = MAX(loaded->end, segment.p_paddr + segment.p_memsz);
 		if (header.e_entry - segment.p_paddr < segment.p_memsz)
 			loaded->entry = header.e_entry;

@@ -35,6 +35,7 @@ bool image_find_modules(const struct image *image, char path[PATH_MAX]);
 /* Where a loaded kernel begins, and the first address past all that it needs. */
 struct loaded {
 	uint64_t entry, end;
+	struct code_map code;
 };
 
 /* Loads an ELF image at its physical addresses. */

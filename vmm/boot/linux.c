@@ -136,6 +136,7 @@ int linux_load(const struct boot *boot, struct boot_entry *entry, struct vpmu_er
 		params.e820_table[i] = (struct boot_e820_entry){ ram[i].start, ram[i].size, E820_RAM };
 	memory_write(boot->memory, GPA(ADDRESS_BOOT_INFO), &params, sizeof params);
 	*entry = (struct boot_entry){ .long_mode = true,
-		                      .regs = { .rip = loaded.entry, .rsi = ADDRESS_BOOT_INFO } };
+		                      .regs = { .rip = loaded.entry, .rsi = ADDRESS_BOOT_INFO },
+		                      .code = loaded.code };
 	return 0;
 }

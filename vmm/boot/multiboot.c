@@ -57,7 +57,8 @@ int multiboot_load(const struct boot *boot, struct boot_entry *entry, struct vpm
 	}
 	memory_write(boot->memory, GPA(ADDRESS_BOOT_INFO), &information, sizeof information);
 	*entry = (struct boot_entry){
-		.regs = { .rip = loaded.entry, .rax = LOADER_MAGIC, .rbx = ADDRESS_BOOT_INFO }
+		.regs = { .rip = loaded.entry, .rax = LOADER_MAGIC, .rbx = ADDRESS_BOOT_INFO },
+		.code = loaded.code,
 	};
 	return 0;
 }

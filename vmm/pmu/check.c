@@ -2,15 +2,15 @@
 
 #include "base/io.h"
 #include "base/macros.h"
-#include "vmm/pmu/rdpmc.h"
+#include "vmm/pmu/hook.h"
 
-enum { GP_VECTOR_ENTRY = 13 * 4, CODE = 0x100, HANDLER = CODE + 3, STACK = 0x800 };
+enum { GP_VECTOR_ENTRY = 13 * 4, CODE = 0x100, HANDLER = CODE + 2, STACK = 0x800 };
 
 static int run_rdpmc(const struct kvm_cpu *cpu, const struct memory *memory, struct vpmu_error *error)
 {
-	static const uint8_t code[] = { 0x0f, 0x33, 0xf4, 0xf4 }; /* rdpmc; hlt; handler: hlt */
+	static const uint8_t code[] = { 0x0f, 0x33, 0xf4 }; /* rdpmc; handler: hlt */
 	static const uint32_t vector = HANDLER;
-	struct kvm_guest_debug debug = rdpmc_breakpoint(HANDLER);
+	struct kvm_guest_debug debug = hook_breakpoint(HANDLER);
 	struct kvm_regs regs = { .rip = CODE, .rsp = STACK, .rflags = 2 };
 	struct kvm_sregs sregs;
 
@@ -25,13 +25,10 @@ static int run_rdpmc(const struct kvm_cpu *cpu, const struct memory *memory, str
 	    KVM_CALL(cpu->fd, KVM_GET_REGS, &regs, error))
 		return -1;
 	if (cpu->run->exit_reason == KVM_EXIT_DEBUG)
-		return 0;
-	return vpmu_fail(error,
-	                 "this host's KVM %s, so a guest's counts would be wrong; use a Linux 6.12 host, "
-	                 "the lab (scripts/lab), --pmu kvm or --pmu none",
-	                 regs.rsp == STACK
-	                         ? "answers RDPMC from its own idle counters (as kvm_amd 6.1 does)"
-	                         : "ignores the hardware breakpoint through which vpmu serves RDPMC");
+		return regs.rsp == STACK ? RDPMC_ANSWERED : RDPMC_FAULTS;
+	return vpmu_fail(
+		error,
+		"this host's KVM ignores the hardware breakpoint through which vpmu serves RDPMC; use a Linux 6.12 host, the lab (scripts/lab), --pmu kvm or --pmu none");
 }
 
 int rdpmc_check(int kvm, struct vpmu_error *error)
@@ -39,11 +36,12 @@ int rdpmc_check(int kvm, struct vpmu_error *error)
 	struct memory memory = { 0 };
 	struct kvm_cpu cpu = { 0 };
 	int vm = kvm_create_vm(kvm, false, error);
-	bool failed = vm < 0 || memory_create(&memory, vm, PAGE, error) ||
-	              kvm_create_cpu(&cpu, kvm, vm, 0, error) || run_rdpmc(&cpu, &memory, error);
+	bool failed =
+		vm < 0 || memory_create(&memory, vm, PAGE, error) || kvm_create_cpu(&cpu, kvm, vm, 0, error);
+	int behaviour = failed ? -1 : run_rdpmc(&cpu, &memory, error);
 
 	kvm_destroy_cpu(&cpu);
 	close_fd(&vm);
 	memory_destroy(&memory);
-	return failed ? -1 : 0;
+	return behaviour;
 }

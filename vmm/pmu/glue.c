@@ -1,71 +1,55 @@
 #include "vmm/pmu/glue.h"
 
 #include "base/io.h"
-#include "base/macros.h"
+#include "vmm/layout.h"
 #include "vmm/pmu/pmi.h"
 #include "vmm/vcpu.h"
 #include "vmm/vm.h"
+#include "vmm/x86.h"
 
-int glue_trap_msrs(int vm, const struct vpmu_model *model, struct vpmu_error *error)
+static struct vpmu_source *create_source(struct glue *glue, struct vpmu_error *error)
 {
-	struct kvm_enable_cap exits = { .cap = KVM_CAP_X86_USER_SPACE_MSR,
-		                        .args = { KVM_MSR_EXIT_REASON_FILTER } };
-	struct kvm_msr_filter filter = { .flags = KVM_MSR_FILTER_DEFAULT_ALLOW };
-	const struct vpmu_msr_range *msrs = vpmu_model_info(model)->msrs;
-	uint8_t deny_all[KVM_MSR_FILTER_MAX_BITMAP_SIZE] = { 0 };
-
-	for (size_t i = 0; msrs[i].count; i++)
-		filter.ranges[i] = (struct kvm_msr_filter_range){
-			.flags = KVM_MSR_FILTER_READ | KVM_MSR_FILTER_WRITE,
-			.nmsrs = msrs[i].count,
-			.base = msrs[i].first,
-			.bitmap = deny_all,
-		};
-	return KVM_CALL(vm, KVM_ENABLE_CAP, &exits, error) ||
-	                       KVM_CALL(vm, KVM_X86_SET_MSR_FILTER, &filter, error)
-	               ? -1
-	               : 0;
-}
-
-static void pass_on_doubt(void *context, enum vpmu_doubt doubt, const struct vpmu_event *event)
-{
-	struct glue *glue = context;
 	const struct vm_config *config = glue->vcpu->vm->config;
-	uint64_t key = event->code << 8 | doubt;
-	char name[32] = "others";
+	struct vpmu_listener listener = doubts_listener(&glue->doubts, config, glue->vcpu->index);
 
-	if (glue->doubt_count > GLUE_DOUBTS)
-		return;
-	for (unsigned i = 0; i < glue->doubt_count; i++)
-		if (glue->doubts[i] == key)
-			return;
-	if (glue->doubt_count < GLUE_DOUBTS) {
-		glue->doubts[glue->doubt_count] = key;
-		vpmu_event_name(event, name, sizeof name);
-	}
-	glue->doubt_count++;
-	config->doubt(config->context, glue->vcpu->index, doubt, name);
+	if (!config->host->clock)
+		return vpmu_perf_source(config->host, KICK_SIGNAL, listener, error);
+	int khz = KVM_CALL(glue->vcpu->cpu.fd, KVM_GET_TSC_KHZ, 0, error);
+
+	return khz < 0 ? NULL : vpmu_clock_source((uint32_t)khz, KICK_SIGNAL, listener, error);
 }
 
 int glue_create(struct glue *glue, struct vcpu *vcpu, struct vpmu_error *error)
 {
-	const struct vm_config *config = vcpu->vm->config;
+	struct vm *vm = vcpu->vm;
 
 	*glue = (struct glue){ .vcpu = vcpu };
-	if (config->pmu != VM_PMU_MODEL)
+	if (vm->config->pmu != VM_PMU_MODEL)
 		return 0;
-	struct vpmu_source *source = vpmu_perf_source(config->host, KICK_SIGNAL,
-	                                              (struct vpmu_listener){ pass_on_doubt, glue }, error);
-
-	glue->pmu = source ? vpmu_pmu_create(config->model, source, error) : NULL;
-	rdpmc_init(&glue->trap, &vcpu->cpu, &vcpu->vm->memory);
+	glue->source = create_source(glue, error);
+	glue->pmu = glue->source ? vpmu_pmu_create(vm->config->model, glue->source, vm->package.sum, error)
+	                         : NULL;
+	glue->rdpmc = (struct rdpmc){
+		.hook = { .cpu = &vcpu->cpu, .memory = &vm->memory, .patches = &vm->package.patches },
+		.pmu = glue->pmu,
+		.rewrites = vm->linux_guest,
+		.hides_pce = vm->package.rewritten,
+	};
+	vcpu->cpu.run->kvm_valid_regs = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
 	return glue->pmu ? 0 : -1;
 }
 
 void glue_destroy(struct glue *glue)
 {
 	vpmu_pmu_destroy(glue->pmu);
-	glue->pmu = NULL;
+	vpmu_source_destroy(glue->source);
+	*glue = (struct glue){ 0 };
+}
+
+void glue_pause(struct glue *glue)
+{
+	if (glue->pmu)
+		vpmu_pmu_pause(glue->pmu, glue->vcpu->cpu.run->s.regs.sregs.ss.dpl ? VPMU_USER : VPMU_KERNEL);
 }
 
 void glue_wake(struct glue *glue)
@@ -74,30 +58,65 @@ void glue_wake(struct glue *glue)
 		vpmu_pmu_poll(glue->pmu);
 }
 
+static bool access_msr(struct vpmu_pmu *pmu, struct kvm_run *run)
+{
+	uint64_t value = run->msr.data;
+	bool done = run->exit_reason == KVM_EXIT_X86_WRMSR ? vpmu_pmu_wrmsr(pmu, run->msr.index, value)
+	                                                   : vpmu_pmu_rdmsr(pmu, run->msr.index, &value);
+
+	run->msr.data = value;
+	run->msr.error = !done;
+	return done;
+}
+
 void glue_msr(struct glue *glue)
 {
+	struct package *package = &glue->vcpu->vm->package;
 	struct kvm_run *run = glue->vcpu->cpu.run;
-	uint64_t value = run->msr.data;
 
-	run->msr.error = run->exit_reason == KVM_EXIT_X86_WRMSR
-	                         ? !vpmu_pmu_wrmsr(glue->pmu, run->msr.index, value)
-	                         : !vpmu_pmu_rdmsr(glue->pmu, run->msr.index, &value);
-	run->msr.data = value;
+	glue->rdpmc.hook.may_patch = true;
+	if (access_msr(glue->pmu, run) || !package->uncore)
+		return;
+	pthread_mutex_lock(&package->uncore_lock);
+	bool done = access_msr(package->uncore, run);
+
+	pthread_mutex_unlock(&package->uncore_lock);
+	if (done)
+		vpmu_pmu_retire(glue->pmu, VPMU_KERNEL);
 }
 
 int glue_debug(struct glue *glue, struct vpmu_error *error)
 {
-	return rdpmc_debug_exit(&glue->trap, glue->pmu, error);
+	int caught = hook_debug_exit(&glue->rdpmc.hook, error);
+
+	return caught > 0 ? rdpmc_caught_fault(&glue->rdpmc, error) : caught;
+}
+
+bool glue_owns_port(const struct glue *glue)
+{
+	const struct kvm_run *run = glue->pmu ? glue->vcpu->cpu.run : NULL;
+
+	return run && run->io.direction == KVM_EXIT_IO_OUT && run->io.port >= PORT_RDPMC &&
+	       run->io.port <= PORT_CR4;
+}
+
+int glue_port(struct glue *glue, struct vpmu_error *error)
+{
+	uint16_t port = glue->vcpu->cpu.run->io.port;
+
+	return (port == PORT_RDPMC ? rdpmc_rewritten
+	        : port == PORT_GP  ? rdpmc_caught_fault
+	                           : rdpmc_move_cr4)(&glue->rdpmc, error);
 }
 
 int glue_resume(struct glue *glue, struct vpmu_error *error)
 {
-	const struct vm *vm = glue->vcpu->vm;
-
 	if (!glue->pmu)
 		return 0;
+	const struct vm *vm = glue->vcpu->vm;
+
 	if (vpmu_pmu_resume(glue->pmu) &&
 	    pmi_deliver(vm->fd, &glue->vcpu->cpu, vpmu_model_info(vm->config->model)->masks_lvtpc, error))
 		return -1;
-	return rdpmc_follow_idt(&glue->trap, error);
+	return hook_follow_idt(&glue->rdpmc.hook, error);
 }

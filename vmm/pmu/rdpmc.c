@@ -1,66 +1,45 @@
 #include "vmm/pmu/rdpmc.h"
 
+#include "vmm/layout.h"
+#include "vmm/pmu/sites.h"
 #include "vmm/x86.h"
 
 #include <string.h>
+#include <sys/ioctl.h>
 
-enum { VECTOR_GP = 13, LONGEST_INSTRUCTION = 15 };
-
-#define DR6_BREAKPOINTS UINT64_C(0xf)
-#define DR6_SINGLE_STEP BIT(14)
-#define DR7_FIRST_ON_EXECUTION UINT64_C(0x402)
+enum { LONGEST_INSTRUCTION = 15 };
 
 /* Where the guest was when it faulted. */
 struct frame {
 	uint64_t error, rip, cs, rflags, rsp, ss;
 };
 
-struct kvm_guest_debug rdpmc_breakpoint(uint64_t address)
+static bool read_counter(const struct rdpmc *rdpmc, bool user)
 {
-	return (struct kvm_guest_debug){
-		.control = KVM_GUESTDBG_ENABLE | KVM_GUESTDBG_USE_HW_BP,
-		.arch.debugreg = { [0] = address, [7] = DR7_FIRST_ON_EXECUTION },
-	};
+	struct kvm_run *run = rdpmc->hook.cpu->run;
+	struct kvm_regs *regs = &run->s.regs.regs;
+	uint64_t count;
+
+	if ((user && !((run->s.regs.sregs.cr4 | rdpmc->hidden_pce) & CR4_PCE)) ||
+	    !vpmu_pmu_rdpmc(rdpmc->pmu, (uint32_t)regs->rcx, user ? VPMU_USER : VPMU_KERNEL, &count))
+		return false;
+	regs->rax = (uint32_t)count;
+	regs->rdx = count >> 32;
+	run->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
+	return true;
 }
 
-void rdpmc_init(struct rdpmc_trap *trap, const struct kvm_cpu *cpu, const struct memory *memory)
+static bool read_frame(const struct hook *hook, struct frame *frame)
 {
-	*trap = (struct rdpmc_trap){ .cpu = cpu, .memory = memory };
-	cpu->run->kvm_valid_regs = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
-}
-
-static int arm(struct rdpmc_trap *trap, uint32_t also, struct vpmu_error *error)
-{
-	struct kvm_guest_debug debug = rdpmc_breakpoint(trap->handler);
-
-	debug.control |= also;
-	trap->state = TRAP_ARMED;
-	return KVM_CALL(trap->cpu->fd, KVM_SET_GUEST_DEBUG, &debug, error);
-}
-
-int rdpmc_follow_idt(struct rdpmc_trap *trap, struct vpmu_error *error)
-{
-	uint64_t handler;
-
-	if (trap->state == TRAP_STEPPING ||
-	    !x86_handler(trap->memory, &trap->cpu->run->s.regs.sregs, VECTOR_GP, &handler) ||
-	    (trap->state == TRAP_ARMED && handler == trap->handler))
-		return 0;
-	trap->handler = handler;
-	return arm(trap, 0, error);
-}
-
-static bool read_frame(const struct rdpmc_trap *trap, struct frame *frame)
-{
-	const struct kvm_sregs *sregs = &trap->cpu->run->s.regs.sregs;
-	uint64_t rsp = trap->cpu->run->s.regs.regs.rsp;
+	const struct kvm_sregs *sregs = &hook->cpu->run->s.regs.sregs;
+	uint64_t rsp = hook->cpu->run->s.regs.regs.rsp;
 	uint32_t words[6] = { 0 };
 
 	if (sregs->efer & EFER_LMA)
-		return x86_read(trap->memory, sregs, rsp, frame, sizeof *frame) == sizeof *frame;
+		return x86_read(hook->memory, sregs, rsp, frame, sizeof *frame) == sizeof *frame;
 
 	/* A 32-bit frame has the old stack only if the privilege level changed. */
-	size_t size = x86_read(trap->memory, sregs, sregs->ss.base + rsp, words, sizeof words);
+	size_t size = x86_read(hook->memory, sregs, sregs->ss.base + rsp, words, sizeof words);
 	bool same_level = (words[2] & 3) == (sregs->cs.selector & 3U);
 
 	*frame = (struct frame){ words[0],
@@ -73,54 +52,61 @@ static bool read_frame(const struct rdpmc_trap *trap, struct frame *frame)
 }
 
 /* Returns the length of the RDPMC at the address, or 0 for any other instruction. */
-static size_t rdpmc_length(const struct rdpmc_trap *trap, uint64_t address, bool long_code)
+static size_t rdpmc_length(const struct hook *hook, uint64_t address, bool long_code)
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3 };
 	uint8_t code[LONGEST_INSTRUCTION];
-	size_t size = x86_read(trap->memory, &trap->cpu->run->s.regs.sregs, address, code, sizeof code),
+	size_t size = x86_read(hook->memory, &hook->cpu->run->s.regs.sregs, address, code, sizeof code),
 	       at = 0;
 
 	while (at < size &&
 	       (memchr(prefixes, code[at], sizeof prefixes) || (long_code && code[at] >> 4 == 4)))
 		at++;
-	return at + 2 <= size && code[at] == 0x0f && code[at + 1] == 0x33 ? at + 2 : 0;
+	if (at + 2 > size)
+		return 0;
+	return (code[at] == 0x0f && code[at + 1] == 0x33) ||
+	                       (code[at] == OPCODE_OUT && code[at + 1] == PORT_RDPMC)
+	               ? at + 2
+	               : 0;
 }
 
-static bool segment_for(const struct rdpmc_trap *trap, uint64_t selector, struct kvm_segment *segment)
+static bool segment_for(const struct hook *hook, uint64_t selector, struct kvm_segment *segment)
 {
 	return (uint16_t)selector == segment->selector ||
-	       x86_load_segment(trap->memory, &trap->cpu->run->s.regs.sregs, (uint16_t)selector, segment);
+	       x86_load_segment(hook->memory, &hook->cpu->run->s.regs.sregs, (uint16_t)selector, segment);
 }
 
 /*
  * Returns false if the #GP is the guest's own. The unwinding is done here because an IRET in the guest
  * would unblock NMIs in the middle of its PMI handler.
  */
-static bool serve(struct rdpmc_trap *trap, struct vpmu_pmu *pmu)
+static bool serve(struct rdpmc *rdpmc)
 {
-	struct kvm_run *run = trap->cpu->run;
+	const struct hook *hook = &rdpmc->hook;
+	struct kvm_run *run = hook->cpu->run;
 	struct kvm_regs *regs = &run->s.regs.regs;
 	struct kvm_sregs *sregs = &run->s.regs.sregs;
 	struct kvm_segment cs = sregs->cs, ss = sregs->ss;
 	struct frame frame;
-	uint64_t count;
 
-	if (!read_frame(trap, &frame) || (uint32_t)frame.error || !segment_for(trap, frame.cs, &cs) ||
-	    !segment_for(trap, frame.ss, &ss))
+	if (!read_frame(hook, &frame) || (uint32_t)frame.error || !segment_for(hook, frame.cs, &cs) ||
+	    !segment_for(hook, frame.ss, &ss))
 		return false;
 	bool user = frame.cs & 3, long_code = (sregs->efer & EFER_LMA) && cs.l;
 	size_t length =
-		rdpmc_length(trap, long_code ? frame.rip : (uint32_t)(cs.base + frame.rip), long_code);
+		rdpmc_length(hook, long_code ? frame.rip : (uint32_t)(cs.base + frame.rip), long_code);
 
-	if (!length || (user && !(sregs->cr4 & CR4_PCE)) ||
-	    !vpmu_pmu_rdpmc(pmu, (uint32_t)regs->rcx, user ? VPMU_USER : VPMU_KERNEL, &count))
+	if (!length || !read_counter(rdpmc, user))
 		return false;
-	regs->rax = (uint32_t)count;
-	regs->rdx = count >> 32;
+	uint8_t *site = rdpmc->rewrites && !user && long_code && length == OUT_LENGTH
+	                        ? x86_at(hook->memory, sregs, frame.rip, length)
+	                        : NULL;
+
+	if (site)
+		site_rewrite(site, PORT_RDPMC);
 	regs->rip = frame.rip + length;
 	regs->rsp = frame.rsp;
 	regs->rflags = frame.rflags & ~RFLAGS_RF;
-	run->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
 	if (cs.selector != sregs->cs.selector || ss.selector != sregs->ss.selector) {
 		sregs->cs = cs;
 		sregs->ss = ss;
@@ -129,51 +115,50 @@ static bool serve(struct rdpmc_trap *trap, struct vpmu_pmu *pmu)
 	return true;
 }
 
-static int raise_debug_exception(struct rdpmc_trap *trap, uint64_t dr6, struct vpmu_error *error)
+int rdpmc_caught_fault(struct rdpmc *rdpmc, struct vpmu_error *error)
 {
-	struct kvm_run *run = trap->cpu->run;
-	struct kvm_debugregs registers;
+	if (serve(rdpmc))
+		return hook_finish_step(&rdpmc->hook, error);
+	int emulated = hook_pass_on(&rdpmc->hook, error);
 
-	/* Setting the registers drops a pending exception, so it cannot wait for the next KVM_RUN. */
-	if ((run->kvm_dirty_regs & KVM_SYNC_X86_REGS) &&
-	    KVM_CALL(trap->cpu->fd, KVM_SET_REGS, &run->s.regs.regs, error))
-		return -1;
-	run->kvm_dirty_regs &= ~(__u64)KVM_SYNC_X86_REGS;
-	if (KVM_CALL(trap->cpu->fd, KVM_GET_DEBUGREGS, &registers, error))
-		return -1;
-	registers.dr6 = (registers.dr6 & ~DR6_BREAKPOINTS) | (dr6 & DR6_SINGLE_STEP);
-	if (KVM_CALL(trap->cpu->fd, KVM_SET_DEBUGREGS, &registers, error))
-		return -1;
-	return arm(trap, KVM_GUESTDBG_INJECT_DB, error);
+	if (emulated > 0)
+		vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL);
+	return emulated < 0 ? -1 : 0;
 }
 
-/* kvm_amd steps the guest to find the moment for a waiting NMI, and those steps exit to us too. */
-static bool is_kvms_own_step(const struct rdpmc_trap *trap, uint64_t dr6)
+int rdpmc_rewritten(struct rdpmc *rdpmc, struct vpmu_error *error)
 {
-	struct kvm_vcpu_events events;
-	struct vpmu_error ignored;
+	const struct hook *hook = &rdpmc->hook;
 
-	return (dr6 & DR6_SINGLE_STEP) && !(trap->cpu->run->s.regs.regs.rflags & RFLAGS_TF) &&
-	       KVM_CALL(trap->cpu->fd, KVM_GET_VCPU_EVENTS, &events, &ignored) == 0 && events.nmi.pending;
+	return read_counter(rdpmc, hook->cpu->run->s.regs.sregs.ss.dpl)
+	               ? 0
+	               : site_fault(hook->cpu, hook->memory, error);
 }
 
-int rdpmc_debug_exit(struct rdpmc_trap *trap, struct vpmu_pmu *pmu, struct vpmu_error *error)
+int rdpmc_move_cr4(struct rdpmc *rdpmc, struct vpmu_error *error)
 {
-	/* RF does not get past the breakpoint on every KVM. One step with it off does. */
-	static const struct kvm_guest_debug step = {
-		.control = KVM_GUESTDBG_ENABLE | KVM_GUESTDBG_SINGLESTEP | KVM_GUESTDBG_BLOCKIRQ,
-	};
-	const struct kvm_run *run = trap->cpu->run;
-	uint64_t dr6 = run->debug.arch.dr6;
+	const struct hook *hook = &rdpmc->hook;
+	struct kvm_run *run = hook->cpu->run;
+	struct kvm_sregs sregs = run->s.regs.sregs;
+	unsigned rest = OUT_LENGTH - site_overshoot(hook->cpu, hook->memory);
+	uint8_t code[2] = { 0 };
 
-	if (trap->state == TRAP_STEPPING)
-		return arm(trap, 0, error);
-	if (run->debug.arch.pc != trap->handler)
-		return is_kvms_own_step(trap, dr6) ? 0 : raise_debug_exception(trap, dr6, error);
-	if (serve(trap, pmu))
-		return run->s.regs.regs.rflags & RFLAGS_TF
-		               ? raise_debug_exception(trap, DR6_SINGLE_STEP, error)
-		               : 0;
-	trap->state = TRAP_STEPPING;
-	return KVM_CALL(trap->cpu->fd, KVM_SET_GUEST_DEBUG, &step, error);
+	x86_read(hook->memory, &sregs, x86_linear_rip(run) + rest, code, sizeof code);
+	bool high = code[0] == PREFIX_REX_B, write = (code[high] & ~7) == OPCODE_PUSH;
+	__u64 *operand = x86_register(&run->s.regs.regs, (code[high] & 7U) | (unsigned)high << 3);
+
+	if (!rdpmc->hides_pce || (code[high] & ~15) != OPCODE_PUSH)
+		return 0; /* the guest's own OUT, to a port with nothing on it */
+	sregs.cr4 = *operand & ~CR4_PCE & (x86_in_long_code(&sregs) ? UINT64_MAX : UINT32_MAX);
+	if (sregs.ss.dpl ||
+	    (write && sregs.cr4 != run->s.regs.sregs.cr4 && ioctl(hook->cpu->fd, KVM_SET_SREGS, &sregs)))
+		return site_fault(hook->cpu, hook->memory, error);
+	if (write)
+		rdpmc->hidden_pce = *operand & CR4_PCE;
+	else
+		*operand = run->s.regs.sregs.cr4 | rdpmc->hidden_pce;
+	run->s.regs.regs.rip += rest + 1 + high;
+	run->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
+	vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL);
+	return 0;
 }

@@ -1,26 +1,36 @@
-/* The list of models, and what they have in common. */
-#include "vpmu/models/models.h"
+/* The list of models, and what is read straight from their tables. */
+#include "vpmu/model.h"
 
 #include <strings.h>
 
-static const struct vpmu_model *const models[] = { &vpmu_arch_model, &vpmu_zen_model };
+static const struct vpmu_model *const x86_models[] = {
+	&vpmu_arch_model, &vpmu_skylake_model, &vpmu_nehalem_model, &vpmu_westmere_model, &vpmu_p6_model,
+	&vpmu_p4_model,   &vpmu_k8_model,      &vpmu_fam10h_model,  &vpmu_zen_model,
+};
 
 const struct vpmu_model *vpmu_model_at(size_t index)
 {
-	return index < COUNT_OF(models) ? models[index] : NULL;
+	if (index < COUNT_OF(x86_models))
+		return x86_models[index];
+	index -= COUNT_OF(x86_models);
+	return index < COUNT_OF(vpmu_sparc_models) ? &vpmu_sparc_models[index] : NULL;
 }
 
 const struct vpmu_model *vpmu_model_find(const char *name)
 {
-	for (size_t i = 0; i < COUNT_OF(models); i++)
-		if (strcasecmp(models[i]->info.name, name) == 0)
-			return models[i];
-	return NULL;
+	const struct vpmu_model *model;
+
+	for (size_t i = 0; (model = vpmu_model_at(i)) && strcasecmp(model->info.name, name) != 0;)
+		i++;
+	return model;
 }
 
+/* Only Intel's CPUID can say which events are absent, as most are with a clock alone. */
 const struct vpmu_model *vpmu_model_for(const struct vpmu_host *host)
 {
-	return host->family == VPMU_FAMILY_ZEN ? &vpmu_zen_model : &vpmu_arch_model;
+	if (host->clock || host->family == VPMU_FAMILY_INTEL)
+		return &vpmu_arch_model;
+	return host->family == VPMU_FAMILY_ZEN ? &vpmu_zen_model : &vpmu_k8_model;
 }
 
 const struct vpmu_model_info *vpmu_model_info(const struct vpmu_model *model)
@@ -28,22 +38,33 @@ const struct vpmu_model_info *vpmu_model_info(const struct vpmu_model *model)
 	return &model->info;
 }
 
+uint32_t vpmu_model_msr(const struct vpmu_model *model, size_t index)
+{
+	FOR_EACH_REGISTER(row, model) {
+		if (index < row->count)
+			return row->first + (uint32_t)(index << row->every_other);
+		index -= row->count;
+	}
+	return 0;
+}
+
 void vpmu_model_cpuid(const struct vpmu_model *model, const struct vpmu_host *host, uint32_t leaf,
                       uint32_t regs[4])
 {
-	model->cpuid(host, leaf, regs);
+	if (leaf == 1)
+		regs[EAX] = model->signature;
+	if (model->cpuid)
+		model->cpuid(model, host, leaf, regs);
 }
 
-struct vpmu_event select_to_event(uint64_t select, uint64_t code, const struct known_event *known)
+struct vpmu_event model_event(const struct vpmu_model *model, uint64_t code, uint64_t extra)
 {
-	while (known->code && known->code != code)
-		known++;
-	return (struct vpmu_event){
-		.code = code,
-		.modifiers = (uint32_t)(select & (SELECT_EDGE | SELECT_INV | SELECT_CMASK)),
-		.meaning = (uint16_t)known->meaning,
-		.rings = select & SELECT_EN ? (select & SELECT_USR ? VPMU_USER : 0) |
-		                                      (select & SELECT_OS ? VPMU_KERNEL : 0)
-		                            : 0,
-	};
+	struct vpmu_event event = { .code = code, .extra = extra, .family = (uint8_t)model->family };
+
+	FOR_EACH_EVENT(row, model)
+		if (row->code == code && row->extra == extra)
+			event.meaning = (uint8_t)row->meaning;
+	if (model->identify)
+		model->identify(model, &event);
+	return event;
 }

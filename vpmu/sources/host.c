@@ -2,17 +2,22 @@
 #include <vpmu/host.h>
 
 #include "base/macros.h"
-#include "vpmu/sources/perf.h"
+#include "vpmu/sources/channel.h"
+#include "vpmu/sources/translate.h"
 
 #include <cpuid.h>
 #include <errno.h>
 #include <linux/perf_event.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 enum { MOST_COUNTERS = 8 };
+
+#define PMUS "/sys/bus/event_source/devices/"
 
 static const uint64_t intel_codes[VPMU_MEANINGS] = {
 	[VPMU_CYCLES] = 0x003c,     [VPMU_REF_CYCLES] = 0x0300,    [VPMU_INSTRUCTIONS] = 0x00c0,
@@ -25,10 +30,18 @@ static const uint64_t intel_codes[VPMU_MEANINGS] = {
  * data-cache fills by supplier: 0x02 is the core complex's L3, and 0x5c is everything beyond it.
  */
 static const uint64_t zen_codes[VPMU_MEANINGS] = {
-	[VPMU_CYCLES] = 0x0076,        [VPMU_INSTRUCTIONS] = 0x00c0, [VPMU_BRANCHES] = 0x00c2,
-	[VPMU_BRANCH_MISSES] = 0x00c3, [VPMU_L1D_ACCESSES] = 0x0729, [VPMU_L1D_MISSES] = 0xc860,
-	[VPMU_L2_REFERENCES] = 0xff60, [VPMU_L2_MISSES] = 0x0964,    [VPMU_LLC_REFERENCES] = 0x5e44,
-	[VPMU_LLC_MISSES] = 0x5c44,
+	[VPMU_CYCLES] = 0x0076,        [VPMU_INSTRUCTIONS] = 0x00c0,   [VPMU_BRANCHES] = 0x00c2,
+	[VPMU_BRANCH_MISSES] = 0x00c3, [VPMU_L1D_ACCESSES] = 0x0729,   [VPMU_L1D_LOADS] = 0x0129,
+	[VPMU_L1D_STORES] = 0x0229,    [VPMU_L1D_MISSES] = 0xc860,     [VPMU_L2_REFERENCES] = 0xff60,
+	[VPMU_L2_MISSES] = 0x0964,     [VPMU_LLC_REFERENCES] = 0x5e44, [VPMU_LLC_MISSES] = 0x5c44,
+};
+
+/* Before Zen, only the northbridge saw the last level, and its events are everyone's. */
+static const uint64_t old_amd_codes[VPMU_MEANINGS] = {
+	[VPMU_CYCLES] = 0x0076,
+	[VPMU_INSTRUCTIONS] = 0x00c0,
+	[VPMU_BRANCHES] = 0x00c2,
+	[VPMU_BRANCH_MISSES] = 0x00c3,
 };
 
 void vpmu_host_identify(struct vpmu_host *host)
@@ -50,19 +63,18 @@ void vpmu_host_identify(struct vpmu_host *host)
 			host->codes[VPMU_LLC_REFERENCES] = 0x5a43;
 			host->codes[VPMU_LLC_MISSES] = 0x5843;
 		}
+	} else if (vendor == signature_AMD_ebx) {
+		host->family = VPMU_FAMILY_K8;
+		memcpy(host->codes, old_amd_codes, sizeof host->codes);
 	}
 }
 
 static int open_in_group(const struct vpmu_host *host, const struct vpmu_event *event, unsigned flags,
                          pid_t thread, int cpu, int leader)
 {
-	bool native = event->family != VPMU_FAMILY_NONE && event->family == host->family;
-	uint64_t code = native ? event->code : host->codes[event->meaning];
 	struct perf_event_attr attr = {
-		.type = PERF_TYPE_RAW,
 		.size = sizeof attr,
-		.config = code | event->modifiers,
-		.sample_period = flags & VPMU_OPEN_SAMPLING ? PERF_FAR_PERIOD : 0,
+		.sample_period = flags & VPMU_OPEN_SAMPLING ? CHANNEL_FAR_PERIOD : 0,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 		.disabled = !!(flags & VPMU_OPEN_DISABLED),
 		.pinned = !!(flags & VPMU_OPEN_PINNED),
@@ -71,7 +83,7 @@ static int open_in_group(const struct vpmu_host *host, const struct vpmu_event *
 		.exclude_host = !!(flags & VPMU_OPEN_GUEST_ONLY),
 	};
 
-	if (!code || !host->codes[VPMU_CYCLES]) {
+	if (translate(host, event, &attr) == VPMU_BACKING_NONE) {
 		errno = ENOENT;
 		return -1;
 	}
@@ -138,14 +150,10 @@ static enum vpmu_access try_counters(struct vpmu_host *host, unsigned reserved, 
 	static const char none[] = "use a bare-metal host, or the lab (scripts/lab)";
 
 	if (host->family == VPMU_FAMILY_NONE) {
-		vpmu_fail(error, "vpmu knows the counters of Intel and AMD Zen processors only; %s", none);
+		vpmu_fail(error, "vpmu knows the counters of Intel and AMD processors only; %s", none);
 		return VPMU_ACCESS_NO_COUNTERS;
 	}
-	if (access("/sys/bus/event_source/devices/cpu_atom", F_OK) == 0) {
-		vpmu_fail(error, "this host has two kinds of core, which count differently; %s", none);
-		return VPMU_ACCESS_NO_COUNTERS;
-	}
-	errno = access("/sys/bus/event_source/devices/cpu", F_OK) ? ENOENT : measure(host, reserved);
+	errno = access(PMUS "cpu", F_OK) && access(PMUS "cpu_core", F_OK) ? ENOENT : measure(host, reserved);
 	if (errno == EACCES || errno == EPERM) {
 		vpmu_fail(error, "this user may not count guest kernels' events; run as root, or "
 		                 "'sysctl kernel.perf_event_paranoid=0'");
@@ -171,4 +179,31 @@ enum vpmu_access vpmu_host_probe(struct vpmu_host *host, unsigned reserved, stru
 	if (access != VPMU_ACCESS_OK)
 		memset(host->codes, 0, sizeof host->codes);
 	return access;
+}
+
+int vpmu_host_keep_to_one_kind_of_core(struct vpmu_error *error)
+{
+	FILE *list = fopen(PMUS "cpu_core/cpus", "re");
+	cpu_set_t large, allowed;
+	char text[256] = "";
+
+	if (!list)
+		return 0;
+	fgets(text, sizeof text, list);
+	fclose(list);
+	CPU_ZERO(&large);
+	for (char *at = text; *at >= '0' && *at <= '9'; at += *at == ',') {
+		unsigned long cpu = strtoul(at, &at, 10), last = *at == '-' ? strtoul(at + 1, &at, 10) : cpu;
+
+		for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+			CPU_SET(cpu, &large);
+	}
+	sched_getaffinity(0, sizeof allowed, &allowed);
+	CPU_AND(&allowed, &allowed, &large);
+	if (sched_setaffinity(0, sizeof allowed, &allowed))
+		return vpmu_fail(
+			error,
+			"this host has two kinds of core, and vpmu counts on CPUs %.*s only; let it run on one of those",
+			(int)strcspn(text, "\n"), text);
+	return 0;
 }

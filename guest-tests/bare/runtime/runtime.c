@@ -127,7 +127,8 @@ void runtime_interrupt(struct frame *frame)
 		frame->ss = 0x10;
 	} else if (handlers[frame->vector]) {
 		handlers[frame->vector](frame);
-	} else if (general && code[0] == 0x0f && (code[1] & 0xfc) == 0x30) {
+	} else if (general && ((code[0] == 0x0f && (code[1] & 0xfc) == 0x30) ||
+	                       code[0] == 0xe6)) { /* or a rewritten RDPMC */
 		faults++;
 		frame->rip += 2;
 	} else {

@@ -1,0 +1,31 @@
+#include "vmm/pmu/doubts.h"
+
+static bool has(const struct doubts *doubts, uint64_t key)
+{
+	for (unsigned i = 0; i < doubts->count; i++)
+		if (doubts->keys[i] == key)
+			return true;
+	return false;
+}
+
+static void pass_on(void *context, enum vpmu_doubt doubt, const struct vpmu_event *event)
+{
+	struct doubts *doubts = context;
+	uint64_t key = (event->meaning ? event->meaning : VPMU_MEANINGS + event->code) * VPMU_DOUBTS + doubt;
+	char name[32] = "other-events";
+
+	if (has(doubts, key))
+		return;
+	if (doubts->count < MOST_DOUBTS)
+		vpmu_event_name(event, name, sizeof name);
+	else if (has(doubts, key = doubt))
+		return;
+	doubts->keys[doubts->count++] = key;
+	doubts->config->doubt(doubts->config->context, doubts->vcpu, doubt, name);
+}
+
+struct vpmu_listener doubts_listener(struct doubts *doubts, const struct vm_config *config, unsigned vcpu)
+{
+	*doubts = (struct doubts){ .config = config, .vcpu = vcpu };
+	return (struct vpmu_listener){ pass_on, doubts };
+}

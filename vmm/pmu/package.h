@@ -1,0 +1,23 @@
+/* The part of the PMU that a guest's VCPUs share. */
+#ifndef VMM_PMU_PACKAGE_H
+#define VMM_PMU_PACKAGE_H
+
+#include "vmm/pmu/doubts.h"
+#include "vmm/pmu/hook.h"
+
+struct package {
+	/* KVM would answer RDPMC itself, so the kernel's have been rewritten, and CR4.PCE is kept clear. */
+	bool rewritten;
+	struct hook_patches patches;
+
+	struct doubts doubts;
+	struct vpmu_source *sum;
+	struct vpmu_pmu *uncore; /* NULL if the model has none */
+	pthread_mutex_t uncore_lock;
+};
+
+/* Call it once the kernel is loaded and the VCPUs have threads. Without a model it does nothing. */
+int package_create(struct vm *vm, const struct code_map *code, struct vpmu_error *error);
+void package_destroy(struct package *package);
+
+#endif

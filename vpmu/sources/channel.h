@@ -1,0 +1,74 @@
+/*
+ * One host event on one VCPU thread, as a count that only grows. A pinned channel has a counter to itself and
+ * is exact. A loose one takes turns with others, and is scaled.
+ */
+#ifndef VPMU_SOURCES_CHANNEL_H
+#define VPMU_SOURCES_CHANNEL_H
+
+#include "vpmu/sources/scale.h"
+
+#include <linux/perf_event.h>
+#include <stdatomic.h>
+#include <vpmu/host.h>
+#include <x86intrin.h>
+
+/* The period of a sampling event that nobody is waiting for: hours of any event. */
+#define CHANNEL_FAR_PERIOD (UINT64_C(1) << 46)
+
+struct channel_owner {
+	const struct vpmu_host *host;
+	struct vpmu_listener listener;
+	pid_t thread;
+	int signal; /* 0 for a channel that is only ever read, from any thread */
+};
+
+struct channel {
+	struct vpmu_event event;
+	struct channel_owner owner;
+	int fd;
+	bool loose;
+	volatile struct perf_event_mmap_page *page; /* NULL unless pinned and mapped */
+	uint64_t count;                             /* the latest reading */
+	uint64_t marked_count, marked_ns;
+	struct scaler scaler;
+};
+
+void channel_doubt(const struct channel *channel, enum vpmu_doubt doubt);
+/* Opens it disabled. On failure it has told the listener. */
+bool channel_open(struct channel *channel, const struct channel_owner *owner, const struct vpmu_event *event,
+                  bool loose);
+void channel_close(struct channel *channel);
+void channel_enable(struct channel *channel, bool enabled);
+/* Brings the count up to date. False means that a pinned channel has lost its counter. */
+bool channel_read(struct channel *channel);
+/* Notes that the count is good at this moment, so that a later loss can be made up for from here. */
+void channel_mark(struct channel *channel);
+/* Turns an enabled, pinned channel into an enabled, loose one. */
+void channel_loosen(struct channel *channel);
+
+/* channel_read without a system call, for the thread itself. False means that it takes one. */
+static inline bool channel_read_mapped(struct channel *channel)
+{
+	volatile struct perf_event_mmap_page *page = channel->page;
+	uint32_t lock;
+	uint64_t count;
+
+	if (!page)
+		return false;
+	do {
+		lock = page->lock;
+		uint32_t index = page->index;
+		unsigned spare_bits = 64U - page->pmc_width;
+
+		if (!index || !page->cap_user_rdpmc)
+			return false;
+		atomic_signal_fence(memory_order_seq_cst);
+		count = (uint64_t)page->offset +
+		        (uint64_t)((int64_t)(__rdpmc((int)index - 1) << spare_bits) >> spare_bits);
+		atomic_signal_fence(memory_order_seq_cst);
+	} while (page->lock != lock);
+	channel->count = count;
+	return true;
+}
+
+#endif
