@@ -9,7 +9,7 @@ test-packages: | packages
 
 $(OBJ)/tests/%.o: tests/%.c | test-packages
 	@mkdir -p $(@D)
-	$(COMPILE) -Wall -Wextra -c -o $@ $<
+	$(COMPILE) -Wall -Wextra -Wno-missing-field-initializers -c -o $@ $<
 
 $(BUILD)/unit/%: $(OBJ)/tests/unit/%.o $(call objects,tests/unit/support) $(INTERNALS) $(LIBVPMU)
 	@mkdir -p $(@D)

@@ -39,7 +39,10 @@ static int run_once(struct vcpu *vcpu, struct vpmu_error *error)
 
 	if (interrupted && errno != EINTR && errno != EAGAIN)
 		return vpmu_fail(error, "KVM_RUN failed: %m; the host's kernel log may say why");
-	glue_pause(&vcpu->glue);
+	if (interrupted)
+		run->exit_reason = KVM_EXIT_INTR; /* an immediate exit leaves the last one there */
+	if (glue_pause(&vcpu->glue, error))
+		return -1;
 	if (interrupted) {
 		run->immediate_exit = 0;
 		glue_wake(&vcpu->glue);

@@ -94,6 +94,6 @@ struct vpmu_event model_event(const struct vpmu_model *model, uint64_t code, uin
 
 extern const struct vpmu_model vpmu_arch_model, vpmu_nehalem_model, vpmu_westmere_model, vpmu_skylake_model,
 	vpmu_uncore_model, vpmu_p6_model, vpmu_p4_model, vpmu_k8_model, vpmu_fam10h_model, vpmu_zen_model,
-	vpmu_sparc_models[7];
+	vpmu_zen_legacy_model, vpmu_sparc_models[7];
 
 #endif

@@ -12,7 +12,7 @@ enum { BOTH_RINGS = VPMU_USER | VPMU_KERNEL };
 /* What perf means by its cache events depends on the maker. */
 static const char *without_alias(const struct vpmu_model *model, const char *name)
 {
-	bool second_level = model == &vpmu_zen_model || model == &vpmu_fam10h_model;
+	bool second_level = model->family == VPMU_FAMILY_ZEN || model->family == VPMU_FAMILY_10H;
 	const struct {
 		const char *alias;
 		enum vpmu_meaning meaning;

@@ -7,6 +7,12 @@
 #include "vmm/vm.h"
 #include "vmm/x86.h"
 
+/*
+ * KVM copies the segment and control registers out at a sixth of an exit's cost. A Linux kernel's traffic
+ * with its PMU needs none of them, so they come only for this many exits after any other kind.
+ */
+enum { FULL_EXITS = 16 };
+
 static struct vpmu_source *create_source(struct glue *glue, struct vpmu_error *error)
 {
 	const struct vm_config *config = glue->vcpu->vm->config;
@@ -35,6 +41,7 @@ int glue_create(struct glue *glue, struct vcpu *vcpu, struct vpmu_error *error)
 		.rewrites = vm->linux_guest,
 		.hides_pce = vm->package.rewritten,
 	};
+	glue->always_full = !vm->linux_guest || vm->config->host->clock;
 	vcpu->cpu.run->kvm_valid_regs = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
 	return glue->pmu ? 0 : -1;
 }
@@ -46,10 +53,35 @@ void glue_destroy(struct glue *glue)
 	*glue = (struct glue){ 0 };
 }
 
-void glue_pause(struct glue *glue)
+static bool is_kernels_pmu_traffic(const struct glue *glue)
 {
-	if (glue->pmu)
-		vpmu_pmu_pause(glue->pmu, glue->vcpu->cpu.run->s.regs.sregs.ss.dpl ? VPMU_USER : VPMU_KERNEL);
+	const struct kvm_run *run = glue->vcpu->cpu.run;
+
+	if (run->exit_reason == KVM_EXIT_IO)
+		return run->io.port == PORT_RDPMC && (int64_t)run->s.regs.regs.rip < 0;
+	return run->exit_reason == KVM_EXIT_X86_RDMSR || run->exit_reason == KVM_EXIT_X86_WRMSR ||
+	       run->exit_reason == KVM_EXIT_INTR;
+}
+
+int glue_pause(struct glue *glue, struct vpmu_error *error)
+{
+	if (!glue->pmu)
+		return 0;
+	const struct kvm_cpu *cpu = &glue->vcpu->cpu;
+	struct kvm_sregs *sregs = &cpu->run->s.regs.sregs;
+	bool stale = !(cpu->run->kvm_valid_regs & KVM_SYNC_X86_SREGS);
+
+	if (glue->always_full || !is_kernels_pmu_traffic(glue) || !hook_holds(&glue->rdpmc.hook)) {
+		glue->full_exits = FULL_EXITS;
+		if (stale && KVM_CALL(cpu->fd, KVM_GET_SREGS, sregs, error))
+			return -1;
+	} else if (stale) {
+		sregs->ss.dpl = 0;
+	}
+	glue->full_exits -= glue->full_exits > 0;
+	cpu->run->kvm_valid_regs = KVM_SYNC_X86_REGS | (glue->full_exits ? KVM_SYNC_X86_SREGS : 0);
+	vpmu_pmu_pause(glue->pmu, sregs->ss.dpl ? VPMU_USER : VPMU_KERNEL);
+	return 0;
 }
 
 void glue_wake(struct glue *glue)
@@ -118,5 +150,7 @@ int glue_resume(struct glue *glue, struct vpmu_error *error)
 	if (vpmu_pmu_resume(glue->pmu) &&
 	    pmi_deliver(vm->fd, &glue->vcpu->cpu, vpmu_model_info(vm->config->model)->masks_lvtpc, error))
 		return -1;
-	return hook_follow_idt(&glue->rdpmc.hook, error);
+	return glue->full_exits < FULL_EXITS - 1 || hook_holds(&glue->rdpmc.hook)
+	               ? 0
+	               : hook_follow_idt(&glue->rdpmc.hook, error);
 }

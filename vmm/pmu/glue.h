@@ -12,13 +12,15 @@ struct glue {
 	struct vpmu_pmu *pmu;
 	struct rdpmc rdpmc;
 	struct doubts doubts;
+	bool always_full;
+	unsigned full_exits;
 };
 
 int glue_create(struct glue *glue, struct vcpu *vcpu, struct vpmu_error *error);
 void glue_destroy(struct glue *glue);
 
 /* These two come first and last after every exit. */
-void glue_pause(struct glue *glue);
+int glue_pause(struct glue *glue, struct vpmu_error *error);
 int glue_resume(struct glue *glue, struct vpmu_error *error);
 
 /* One for each kind of exit: a signal, an MSR access, a debug exception and a write to one of our ports. */

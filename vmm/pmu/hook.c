@@ -104,15 +104,18 @@ static bool patch(struct hook *hook)
 	return done;
 }
 
+bool hook_holds(const struct hook *hook)
+{
+	return hook->state == HOOK_PATCHED && hook->cpu->run->s.regs.sregs.idt.base == hook->idt &&
+	       is_patch(hook->entry) && memcmp(hook->gate, &hook->gate_was, sizeof hook->gate_was) == 0;
+}
+
 int hook_follow_idt(struct hook *hook, struct vpmu_error *error)
 {
 	const struct kvm_sregs *sregs = &hook->cpu->run->s.regs.sregs;
 	uint64_t before = hook->handler;
 	bool had_breakpoint = hook->state == HOOK_BREAKPOINT;
 
-	if (hook->state == HOOK_PATCHED && sregs->idt.base == hook->idt && is_patch(hook->entry) &&
-	    memcmp(hook->gate, &hook->gate_was, sizeof hook->gate_was) == 0)
-		return 0;
 	if (hook->state == HOOK_STEPPING || !x86_handler(hook->memory, sregs, VECTOR_GP, &hook->handler))
 		return 0;
 	hook->state = hook->may_patch && patch(hook) ? HOOK_PATCHED : HOOK_BREAKPOINT;

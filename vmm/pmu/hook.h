@@ -39,7 +39,9 @@ struct hook {
 	const uint8_t *entry;
 };
 
-/* LIDT does not exit, so the hook is checked against the IDT after every exit that does. */
+/* LIDT does not exit, so the hook is checked against the IDT after the exits that do. The first is the quick
+ * test. */
+bool hook_holds(const struct hook *hook);
 int hook_follow_idt(struct hook *hook, struct vpmu_error *error);
 
 /* Deals with a debug exit, unless it is the hook's. Returns 1 if it is. */

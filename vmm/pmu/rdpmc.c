@@ -129,9 +129,12 @@ int rdpmc_caught_fault(struct rdpmc *rdpmc, struct vpmu_error *error)
 int rdpmc_rewritten(struct rdpmc *rdpmc, struct vpmu_error *error)
 {
 	const struct hook *hook = &rdpmc->hook;
+	struct kvm_sregs *sregs = &hook->cpu->run->s.regs.sregs;
 
-	return read_counter(rdpmc, hook->cpu->run->s.regs.sregs.ss.dpl)
-	               ? 0
+	if (read_counter(rdpmc, sregs->ss.dpl))
+		return 0;
+	return KVM_CALL(hook->cpu->fd, KVM_GET_SREGS, sregs, error)
+	               ? -1
 	               : site_fault(hook->cpu, hook->memory, error);
 }
 

@@ -121,7 +121,9 @@ static void cpuid(const struct vpmu_model *model, const struct vpmu_host *host, 
 
 	/* On a Zen host raw codes pass through, so the guest must know which Zen's they are. */
 	if (leaf == 1 || leaf == 0x80000001)
-		regs[EAX] = zen && host->family == VPMU_FAMILY_ZEN ? host->signature : model->signature;
+		regs[EAX] = model->family == VPMU_FAMILY_ZEN && host->family == VPMU_FAMILY_ZEN
+		                    ? host->signature
+		                    : model->signature;
 	if (zen && leaf == 0x80000001)
 		regs[ECX] |= CPUID_PERFCTR_CORE;
 	if (zen && leaf == LEAF_PERFMON) {
@@ -178,6 +180,17 @@ const struct vpmu_model vpmu_zen_model = {
 	AMD(ZEN_COUNTERS, zen_events),
 	.signature = 0x00a00f11,
 	.registers = { LEGACY_REGISTERS(SELECT_VALID), zen_registers },
+	.family = VPMU_FAMILY_ZEN,
+	.catalogue = "amd64_fam19h_zen3",
+};
+
+/* Zen's events on the four legacy counters. Linux takes a sample there with two accesses, and not PerfMonV2's
+ * six. */
+const struct vpmu_model vpmu_zen_legacy_model = {
+	.info = { .name = "zen-legacy", .vendor = "AuthenticAMD" },
+	AMD(LEGACY_COUNTERS, zen_events),
+	.signature = 0x00a00f11,
+	.registers = { LEGACY_REGISTERS(SELECT_VALID) },
 	.family = VPMU_FAMILY_ZEN,
 	.catalogue = "amd64_fam19h_zen3",
 };

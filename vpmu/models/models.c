@@ -4,8 +4,9 @@
 #include <strings.h>
 
 static const struct vpmu_model *const x86_models[] = {
-	&vpmu_arch_model, &vpmu_skylake_model, &vpmu_nehalem_model, &vpmu_westmere_model, &vpmu_p6_model,
-	&vpmu_p4_model,   &vpmu_k8_model,      &vpmu_fam10h_model,  &vpmu_zen_model,
+	&vpmu_arch_model, &vpmu_skylake_model,    &vpmu_nehalem_model, &vpmu_westmere_model,
+	&vpmu_p6_model,   &vpmu_p4_model,         &vpmu_k8_model,      &vpmu_fam10h_model,
+	&vpmu_zen_model,  &vpmu_zen_legacy_model,
 };
 
 const struct vpmu_model *vpmu_model_at(size_t index)

@@ -247,9 +247,12 @@ static bool claim(const struct vpmu_model *model, const struct vpmu_event *event
 		claims[0] = (struct claim){ MSR_PEBS_ENABLE, (event->extra & 0xffff) | BIT(24), UINT64_MAX };
 		claims[1] = (struct claim){ MSR_PEBS_MATRIX, event->extra >> 16, UINT64_MAX };
 	} else if (without_mask == FRONT_END_EVENT) {
-		claims[0] =
-			(struct claim){ RAT, code_to_escr(UOP_TYPE | event->extra, VPMU_USER | VPMU_KERNEL),
-			                UINT64_MAX };
+		/* Tags from the pair's two ESCRs add up, so this takes both. */
+		for (unsigned side = 0; side < 2; side++)
+			claims[side] = (struct claim){
+				RAT + side, code_to_escr(UOP_TYPE | event->extra, VPMU_USER | VPMU_KERNEL),
+				UINT64_MAX
+			};
 	}
 	claims[2] = (struct claim){ (uint32_t)pair + side_of(counter),
 		                    code_to_escr(event->code, event->rings), UINT64_MAX };
