@@ -61,25 +61,32 @@ static char *put_text(char *at, const char *text)
 	return mempcpy(at, cell, length);
 }
 
-/* The last `decimals` digits come after a point. */
-static char *put_number(char *at, uint64_t number, int decimals)
+static char *put_digits(char *at, uint64_t number, int count)
 {
-	char digits[24];
-	int count = 0;
-
-	for (; number || count <= decimals; number /= 10)
-		digits[count++] = (char)('0' + number % 10);
-	while (count--) {
-		*at++ = digits[count];
-		if (count && count == decimals)
-			*at++ = '.';
-	}
-	return at;
+	for (int i = count; i--; number /= 10)
+		at[i] = (char)('0' + number % 10);
+	return at + count;
 }
 
-static char *put_ratio(char *at, double units, int decimals)
+static char *put_number(char *at, uint64_t number)
 {
-	return isnan(units) || units >= 0x1p63 ? at : put_number(at, (uint64_t)(units + 0.5), decimals);
+	int count = 1;
+
+	for (uint64_t limit = 10; number >= limit && count < 19; limit *= 10)
+		count++;
+	return put_digits(at, number, count);
+}
+
+/* `scale` is ten to the power of `decimals`. */
+static char *put_ratio(char *at, double ratio, uint64_t scale, int decimals)
+{
+	double units = ratio * (double)scale + 0.5;
+
+	if (isnan(units) || units >= 0x1p63)
+		return at;
+	at = put_number(at, (uint64_t)units / scale);
+	*at++ = '.';
+	return put_digits(at, (uint64_t)units % scale, decimals);
 }
 
 void recording_write_row(FILE *file, const struct row *row, double misses_per_instruction,
@@ -94,14 +101,14 @@ void recording_write_row(FILE *file, const struct row *row, double misses_per_in
 		if (columns[i].text_size)
 			at = put_text(at, field);
 		else if (*(const int64_t *)field >= 0)
-			at = put_number(at, *(const uint64_t *)field, 0);
+			at = put_number(at, *(const uint64_t *)field);
 		else if (*columns[i].absent)
 			at = stpcpy(at, columns[i].absent);
 		*at++ = ',';
 	}
-	at = put_ratio(at, misses_per_instruction * 1e6, 3);
+	at = put_ratio(at, 1000 * misses_per_instruction, 1000, 3);
 	*at++ = ',';
-	at = put_ratio(at, misses_per_reference * 1e4, 4);
+	at = put_ratio(at, misses_per_reference, 10000, 4);
 	*at++ = '\n';
 	fwrite_unlocked(line, 1, (size_t)(at - line), file);
 }

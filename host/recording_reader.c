@@ -5,6 +5,7 @@
 #include "host/columns.h"
 
 #include <csv.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MAX_LINE = 64 * 1024, MAX_FIELDS = 256, MAX_LINES_ABOVE_HEADER = 100 };
@@ -114,6 +115,21 @@ static bool parse_whole(const char *text, size_t size, int64_t *number)
 	                                           (strcmp(at + 1, "0") == 0 || strcmp(at + 1, "00") == 0)));
 }
 
+/* Spreadsheets save long numbers as 1.23457E+11. That would falsify a count, but a time only orders rows. */
+static bool parse_rounded(const char *text, int64_t *number)
+{
+	char copy[32], *end;
+
+	if (!strcasestr(text, "e+") || (size_t)snprintf(copy, sizeof copy, "%s", text) >= sizeof copy)
+		return false;
+	if (copy[1] == ',')
+		copy[1] = '.';
+	long double value = strtold(copy, &end) + 0.5L;
+
+	*number = value >= 0 && value < 0x1p63L ? (int64_t)value : ABSENT;
+	return !*end && *number != ABSENT;
+}
+
 static bool parse_cell(const struct column *column, const char *text, size_t size, void *field)
 {
 	if (!size)
@@ -121,18 +137,18 @@ static bool parse_cell(const struct column *column, const char *text, size_t siz
 	if (column->text_size) {
 		size_t mark = *text == '\'' && size > 1 && strchr(FORMULA_STARTS, text[1]);
 
-		if (size - mark >= column->text_size)
+		if (size - mark >= column->text_size || memchr(text, 0, size))
 			return false;
 		memcpy(field, text + mark, size - mark + 1);
 		return true;
 	}
 	if (parse_whole(text, size, field))
 		return true;
+	if (column->offset == offsetof(struct row, time_ns) ||
+	    column->offset == offsetof(struct row, unix_ns))
+		return parse_rounded(text, field);
 	*(int64_t *)field = ABSENT;
-	/* A spreadsheet keeps too few digits for the calendar time, and nothing depends on it. */
-	return column->absent &&
-	       (strcasecmp(text, column->absent) == 0 ||
-	        (column->offset == offsetof(struct row, unix_ns) && strcasestr(text, "e+")));
+	return column->absent && strcasecmp(text, column->absent) == 0;
 }
 
 static void on_field(void *data, size_t size, void *context)
@@ -185,27 +201,42 @@ static void on_record(int ending, void *context)
 	begin_record(reader);
 }
 
-static void read_line(struct reader *reader, struct csv_parser *parser, const char *line)
+static void read_line(struct reader *reader, struct csv_parser *parser, const char *line, size_t length)
 {
-	size_t length = strlen(line);
-
 	reader->line++;
 	if (!reader->record_bytes)
 		reader->first_line = reader->line;
 	reader->record_bytes += length;
 	if (reader->record_bytes >= MAX_LINE) {
-		reader->result =
-			vpmu_fail(reader->error,
-		                  "%s, line %zu: a row is longer than %d bytes; look for a stray quote, "
-		                  "and end lines with LF or CRLF",
-		                  reader->path, reader->first_line, MAX_LINE);
+		reader->result = vpmu_fail(
+			reader->error, "%s, line %zu: a row is longer than %d bytes; look for a stray quote",
+			reader->path, reader->first_line, MAX_LINE);
 	} else if (reader->width) {
-		reader->at_end = !length || (line[length - 1] != '\n' && line[length - 1] != '\r');
+		reader->at_end = line[length - 1] != '\n' && line[length - 1] != '\r';
 		csv_parse(parser, line, length, on_field, on_record, reader);
 	} else {
 		try_header(reader, parser, line + (strncmp(line, BYTE_ORDER_MARK, 3) ? 0 : 3));
 		begin_record(reader);
 	}
+}
+
+/* A line ends with LF, CRLF or CR. Returns its length, which is 0 at the end of the file. */
+static size_t next_line(FILE *file, char line[MAX_LINE + 1])
+{
+	size_t length = 0;
+
+	for (int byte = 0; byte != '\n' && length < MAX_LINE;) {
+		bool after_return = byte == '\r';
+
+		byte = getc_unlocked(file);
+		if (byte == EOF || (after_return && byte != '\n')) {
+			ungetc(byte, file);
+			break;
+		}
+		line[length++] = (char)byte;
+	}
+	line[length] = '\0';
+	return length;
 }
 
 int recording_read(const char *path, row_handler *handle, void *context, struct vpmu_error *error)
@@ -214,14 +245,15 @@ int recording_read(const char *path, row_handler *handle, void *context, struct 
 	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
 	struct csv_parser parser;
 	char line[MAX_LINE + 1];
+	size_t length;
 
 	if (!file)
 		return vpmu_fail(error, "cannot read %s: %m; check the path and its permissions", path);
 	make_blank(&reader.blank);
 	csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
 	while (!reader.result && (reader.width || reader.line < MAX_LINES_ABOVE_HEADER) &&
-	       fgets(line, sizeof line, file))
-		read_line(&reader, &parser, line);
+	       (length = next_line(file, line)))
+		read_line(&reader, &parser, line, length);
 	csv_fini(&parser, on_field, on_record, &reader);
 	csv_free(&parser);
 	if (ferror(file))

@@ -95,9 +95,10 @@ def test_memory_does_not_grow_with_rows_or_departed_guests(here):
         "".join('"' + line.replace(",", '","') + '",,\n' for line in [HEADER, *ROWS]),
         PLAIN.replace("00\n", "00.00\n"),
         PLAIN.rstrip(),
-        "\n".join([HEADER + ",unix_ns", *(row + ",1.79894E+18" for row in ROWS)]),
+        PLAIN.replace("2000,", "2.00000E+03,"),
+        PLAIN.replace("\n", "\r"),
     ],
-    ids="crlf bom semicolons tabs case blanks title order quotes decimals unended rounded-date".split(),
+    ids="crlf bom semicolons tabs case blanks title order quotes decimals unended exponent cr".split(),
 )
 def test_a_file_saved_again_replays_the_same(here, text):
     plain = replay(here, PLAIN)
@@ -116,10 +117,11 @@ def test_a_row_cut_short_at_the_end_is_left_out(here):
         ("3000,web,0,1,2,-3", ["llc_misses", "-3"]),
         ("3000,web,0,1,2,1.000", ["1.000"]),
         ("3000,web,0,1,2,99999999999999999999", ["llc_misses"]),
-        ("3.1E+11,web,0,1,2,3", ["time_ns", "plain digits"]),
+        ("3000,web,0,1,2,3.1E+11", ["3.1E+11", "plain digits"]),
         ("3000,web,0", ["3 columns"]),
         ("3000,web,0,1,2,3,456", ["7 columns"]),
         ("3000,,0,1,2,3", ["vm"]),
+        ("3000,w\0b,0,1,2,3", ["vm"]),
         (f"3000,{'x' * 64},0,1,2,3", ["63 bytes"]),
         ('3000,"web,0,1,2,3', ["2 columns"]),
         ("1500,web,0,1,2,3", ["sort"]),

@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "host/ledger.h"
+#include "host/row.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,6 +15,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -149,6 +151,29 @@ static void measure(struct ledger *ledger)
 	update(ledger);
 }
 
+static int append_source(void *sources, const struct row *row, struct vpmu_error *error)
+{
+	(void)error;
+	if (strcmp(row->vm, HOST_NAME) != 0)
+		strcat(strcat(sources, row->source), " ");
+	return 0;
+}
+
+/* The snapshot waits in the socket, as the accountant's answer would. */
+static void assert_sources(const char *expected)
+{
+	static struct sampler sampler;
+	struct vpmu_error error;
+	char sources[VCPUS * SOURCE_SIZE + 1] = "";
+	int ends[2];
+
+	assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+	assert_int_equal(write_all(ends[0], &snapshot, offsetof(struct snapshot, standings[CACHES + VCPUS])),
+	                 0);
+	assert_int_equal(sampler_totals(&sampler, ends[1], append_source, sources, &error), 0);
+	assert_string_equal(sources, expected);
+}
+
 static void hardware_s_figure_is_used_while_ids_last(void **state)
 {
 	char tasks[PATH_MAX], text[32];
@@ -163,7 +188,7 @@ static void hardware_s_figure_is_used_while_ids_last(void **state)
 	put(group_of(0), "mon_data/mon_L3_08/llc_occupancy", "65536\n");
 	run(2, 10 * LINES, 10 * LINES);
 	measure(ledger);
-	assert_true(vcpus[0].is_measured && vcpus[1].is_measured && !vcpus[2].is_measured);
+	assert_sources("resctrl resctrl estimate:lru ");
 	assert_int_equal(vcpus[0].occupancy, 3145728 + 65536);
 	assert_int_equal(vcpus[1].occupancy, 0);
 	assert_in_range(vcpus[2].occupancy, 0.99 * MIB, MIB);
