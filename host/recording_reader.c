@@ -1,12 +1,15 @@
 /* Reads recordings, also after a spreadsheet has saved them again. */
 #include "host/recording.h"
 
+#include "base/io.h"
 #include "base/macros.h"
 #include "host/columns.h"
 
 #include <csv.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_LINE = 64 * 1024, MAX_FIELDS = 256, MAX_LINES_ABOVE_HEADER = 100 };
 
@@ -61,12 +64,12 @@ static size_t mentions(const struct reader *reader, const struct column *column)
 }
 
 /* A line is the header if, split at some separator, it names time_ns. */
-static void try_header(struct reader *reader, struct csv_parser *parser, const char *line)
+static void try_header(struct reader *reader, struct csv_parser *parser, const char *line, size_t length)
 {
 	for (const char *separator = ",;\t|"; *separator && !reader->width; separator++) {
 		reader->field = 0;
 		csv_set_delim(parser, (unsigned char)*separator);
-		csv_parse(parser, line, strlen(line), on_header_field, NULL, reader);
+		csv_parse(parser, line, length, on_header_field, NULL, reader);
 		csv_fini(parser, on_header_field, NULL, reader);
 		if (mentions(reader, &columns[0]))
 			reader->width = MIN(reader->field, MAX_FIELDS);
@@ -105,14 +108,17 @@ static void make_blank(struct row *row)
 /* Digits, with the ".0" or ".00" that a spreadsheet may add. ".000" could as well be thousands. */
 static bool parse_whole(const char *text, size_t size, int64_t *number)
 {
+	enum { MOST_DIGITS = 19 }; /* that cannot overflow */
 	const char *at = text;
+	uint64_t value = 0;
 
-	for (*number = 0; *at >= '0' && *at <= '9'; at++)
-		if (__builtin_mul_overflow(*number, 10, number) ||
-		    __builtin_add_overflow(*number, *at - '0', number))
-			return false;
-	return at > text && (at == text + size || ((*at == '.' || *at == ',') &&
-	                                           (strcmp(at + 1, "0") == 0 || strcmp(at + 1, "00") == 0)));
+	for (; *at >= '0' && *at <= '9'; at++)
+		value = 10 * value + (uint64_t)(*at - '0');
+	*number = (int64_t)value;
+	if (at == text || at - text > MOST_DIGITS || value > INT64_MAX)
+		return false;
+	return at == text + size ||
+	       ((*at == '.' || *at == ',') && (strcmp(at + 1, "0") == 0 || strcmp(at + 1, "00") == 0));
 }
 
 /* Spreadsheets save long numbers as 1.23457E+11. That would falsify a count, but a time only orders rows. */
@@ -215,57 +221,69 @@ static void read_line(struct reader *reader, struct csv_parser *parser, const ch
 		reader->at_end = line[length - 1] != '\n' && line[length - 1] != '\r';
 		csv_parse(parser, line, length, on_field, on_record, reader);
 	} else {
-		try_header(reader, parser, line + (strncmp(line, BYTE_ORDER_MARK, 3) ? 0 : 3));
+		size_t mark = length >= 3 && memcmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+
+		try_header(reader, parser, line + mark, length - mark);
 		begin_record(reader);
 	}
 }
 
-/* A line ends with LF, CRLF or CR. Returns its length, which is 0 at the end of the file. */
-static size_t next_line(FILE *file, char line[MAX_LINE + 1])
+/* The length of the first line, which ends with LF, CRLF or CR; 0 if more must be read to tell. */
+static size_t line_length(const char *text, size_t size)
 {
-	size_t length = 0;
+	const char *feed = memchr(text, '\n', size);
+	const char *back = memchr(text, '\r', feed ? (size_t)(feed - text) : size);
 
-	for (int byte = 0; byte != '\n' && length < MAX_LINE;) {
-		bool after_return = byte == '\r';
+	if (back && back + 1 < text + size && back + 1 != feed)
+		return (size_t)(back + 1 - text);
+	return feed ? (size_t)(feed + 1 - text) : 0;
+}
 
-		byte = getc_unlocked(file);
-		if (byte == EOF || (after_return && byte != '\n')) {
-			ungetc(byte, file);
-			break;
-		}
-		line[length++] = (char)byte;
+static bool wants_more(const struct reader *reader)
+{
+	return !reader->result && (reader->width || reader->line < MAX_LINES_ABOVE_HEADER);
+}
+
+static int read_lines(struct reader *reader, struct csv_parser *parser, int fd)
+{
+	char text[MAX_LINE];
+	size_t size = 0;
+
+	for (ssize_t got = 1; got && wants_more(reader);) {
+		const char *at = text;
+
+		got = read(fd, text + size, sizeof text - size);
+		if (got < 0)
+			return -1;
+		size += (size_t)got;
+		for (size_t length; wants_more(reader) && (length = line_length(at, size));
+		     at += length, size -= length)
+			read_line(reader, parser, at, length);
+		if (wants_more(reader) && size && (!got || size == sizeof text))
+			read_line(reader, parser, at, size);
+		memmove(text, at, size);
 	}
-	line[length] = '\0';
-	return length;
+	return 0;
 }
 
 int recording_read(const char *path, row_handler *handle, void *context, struct vpmu_error *error)
 {
 	struct reader reader = { .path = path, .handle = handle, .context = context, .error = error };
-	FILE *file = strcmp(path, "-") ? fopen(path, "re") : stdin;
+	int fd = strcmp(path, "-") ? open(path, O_RDONLY | O_CLOEXEC) : dup(STDIN_FILENO);
 	struct csv_parser parser;
-	char line[MAX_LINE + 1];
-	size_t length;
 
-	if (!file)
-		return vpmu_fail(error, "cannot read %s: %m; check the path and its permissions", path);
 	make_blank(&reader.blank);
 	csv_init(&parser, CSV_APPEND_NULL | CSV_REPALL_NL);
-	while (!reader.result && (reader.width || reader.line < MAX_LINES_ABOVE_HEADER) &&
-	       (length = next_line(file, line)))
-		read_line(&reader, &parser, line, length);
-	csv_fini(&parser, on_field, on_record, &reader);
-	csv_free(&parser);
-	if (ferror(file))
+	if (fd < 0 || read_lines(&reader, &parser, fd))
 		reader.result =
 			vpmu_fail(error, "cannot read %s: %m; check the path and its permissions", path);
-	else if (!reader.result && !reader.width)
-		reader.result =
-			vpmu_fail(error,
-		                  "%s has no header with the column time_ns; give a UTF-8 CSV file such as "
-		                  "'vpmu run --report' writes",
-		                  path);
-	if (file != stdin)
-		fclose(file);
+	csv_fini(&parser, on_field, on_record, &reader);
+	csv_free(&parser);
+	close_fd(&fd);
+	if (!reader.result && !reader.width)
+		return vpmu_fail(error,
+		                 "%s has no header with the column time_ns; give a UTF-8 CSV file such as "
+		                 "'vpmu run --report' writes",
+		                 path);
 	return reader.result < 0 ? -1 : reader.result;
 }

@@ -105,6 +105,13 @@ def test_a_file_saved_again_replays_the_same(here, text):
     assert occupancies(plain)[:2] == [300 * LINE, 0] and replay(here, text).out == plain.out
 
 
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_right_through_a_long_file(here, ending):
+    rows = [f"{time},{'v' * (1 + time % 7)},0,1,2,3" for time in range(60_000)]
+    result = replay(here, ending.join([HEADER, *rows, "bad,row,0,1,2,3", ""]), check=False)
+    assert result.status == 1 and "line 60002" in result.err
+
+
 def test_a_row_cut_short_at_the_end_is_left_out(here):
     result = replay(here, PLAIN + "3000,web,0,90")
     assert result.out == replay(here, PLAIN).out and "line 6" in result.err

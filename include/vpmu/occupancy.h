@@ -38,8 +38,8 @@ struct vpmu_tenant {
 	double recent_references, recent_misses;
 	double working_set, calm;
 	struct vpmu_pace {
-		double filled, looping, spread, slope; /* in each step of an interval */
-		double promoted, known;                /* in the current step, and at the interval's end */
+		double filled, hits, looping, spread, slope; /* in each step of an interval */
+		double promoted, known; /* in the current step, and at the interval's end */
 	} pace;
 };
 

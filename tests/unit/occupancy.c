@@ -29,6 +29,23 @@ static void streams_settle_at_their_miss_shares_whatever_the_interval(void **sta
 	}
 }
 
+static void one_long_interval_evicts_all_of_an_idle_tenant(void **state)
+{
+	(void)state;
+	FOR_EACH_POLICY(policy)
+	{
+		struct vpmu_tenant tenants[] = { { .references = 1e7, .misses = LINES },
+			                         { .references = 0 } };
+
+		repeat(policy, tenants, 2, 1);
+		tenants[0].references = tenants[0].misses = 0;
+		tenants[1].references = tenants[1].misses = 100 * LINES;
+		repeat(policy, tenants, 2, 1);
+		assert_float_equal(tenants[0].held, 0, 1);
+		assert_float_equal(tenants[1].held, LINES, 1);
+	}
+}
+
 static void free_lines_are_filled_first(void **state)
 {
 	(void)state;
@@ -198,6 +215,7 @@ static void a_curve_follows_a_change_of_phase(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(streams_settle_at_their_miss_shares_whatever_the_interval),
+          cmocka_unit_test(one_long_interval_evicts_all_of_an_idle_tenant),
           cmocka_unit_test(free_lines_are_filled_first), cmocka_unit_test(nothing_moves_without_misses),
           cmocka_unit_test(a_stream_evicts_an_idle_tenant_and_spares_a_loop),
           cmocka_unit_test(a_loop_s_size_is_learnt_from_its_bursts),

@@ -9,7 +9,7 @@
 /* A step brings in at most this share of the cache, so that hits and evictions stay interleaved. */
 #define STEP 0.25
 /* Little of the past outlives this many full steps, so a longer interval is represented by its end. */
-enum { MOST_STEPS = 8 };
+enum { MOST_STEPS = 6 };
 
 /* Assumed of a tenant whose references have never been counted. */
 #define USUAL_MISS_RATIO 0.5
@@ -54,6 +54,7 @@ static struct vpmu_pace pace_of(const struct model *model, const struct vpmu_ten
 
 	return (struct vpmu_pace){
 		.filled = part * tenant->misses,
+		.hits = hits,
 		.looping = hits * model->looping,
 		.spread = hits * model->reach / (1 - last),
 		.slope = 1 / sqrt(sqrt(last)) - 1,
@@ -134,17 +135,6 @@ static void step(const struct model *model, double cache_lines, struct vpmu_tena
 		move(&tenants[i], &moves, spared);
 }
 
-static void evict_by_age(const struct model *model, double cache_lines, struct vpmu_tenant *tenants,
-                         size_t count, double misses)
-{
-	double steps = floor(misses / (STEP * cache_lines)) + 1;
-
-	for (size_t i = 0; i < count; i++)
-		tenants[i].pace = pace_of(model, &tenants[i], 1 / steps);
-	for (int done = 0; done < MIN(steps, MOST_STEPS); done++)
-		step(model, cache_lines, tenants, count);
-}
-
 static void resize(struct vpmu_tenant *tenant, double lines)
 {
 	double held = tenant->held, factor = held > NEGLIGIBLE ? lines / held : 0;
@@ -154,6 +144,33 @@ static void resize(struct vpmu_tenant *tenant, double lines)
 	tenant->held *= factor;
 	if (held <= NEGLIGIBLE && lines > NEGLIGIBLE)
 		vpmu_tenant_grant(tenant, lines);
+}
+
+/* Through the part of an interval that is not followed, a tenant keeps no more than it goes on touching. */
+static void skip_steps(struct vpmu_tenant *tenants, size_t count, double skipped)
+{
+	double kept = exp(-skipped * STEP);
+
+	for (struct vpmu_tenant *tenant = tenants; tenant < tenants + count; tenant++) {
+		double most =
+			tenant->held * kept + MOST_STEPS * (tenant->pace.filled + MAX(tenant->pace.hits, 0));
+
+		if (most < tenant->held)
+			resize(tenant, most);
+	}
+}
+
+static void evict_by_age(const struct model *model, double cache_lines, struct vpmu_tenant *tenants,
+                         size_t count, double misses)
+{
+	double steps = floor(misses / (STEP * cache_lines)) + 1;
+
+	for (size_t i = 0; i < count; i++)
+		tenants[i].pace = pace_of(model, &tenants[i], 1 / steps);
+	if (steps > MOST_STEPS)
+		skip_steps(tenants, count, steps - MOST_STEPS);
+	for (int done = 0; done < MIN(steps, MOST_STEPS); done++)
+		step(model, cache_lines, tenants, count);
 }
 
 /*
