@@ -16,7 +16,7 @@
 struct account {
 	bool in_use;
 	struct standing standing;
-	struct resident resident;
+	struct occupant occupant;
 	pid_t thread;
 	struct meter meters[TALLY_KINDS];
 	double references_per_ns; /* of running, when they were last counted; negative if never */
@@ -88,14 +88,14 @@ static bool open_host_account(struct ledger *ledger, size_t cache)
 	struct account *host = open_account(ledger, HOST_NAME, (uint32_t)cache);
 	double lines = (double)ledger->machine.caches[cache].bytes / LINE_BYTES;
 
-	host->resident.home = cache;
-	host->resident.references = -1;
+	host->occupant.home = cache;
+	host->occupant.references = -1;
 	host->standing.metered = ledger->counted_cpus ? BIT(METER_MISSES) : 0;
 	ledger->tenancy.domains[cache].lines = lines;
-	if (!tenancy_enter(&ledger->tenancy, &host->resident))
+	if (!tenancy_enter(&ledger->tenancy, &host->occupant))
 		return false;
 	if (ledger->machine.cache_count)
-		tenancy_grant(&ledger->tenancy, &host->resident, lines); /* a live cache is full */
+		tenancy_grant(&ledger->tenancy, &host->occupant, lines); /* a live cache is full */
 	return true;
 }
 
@@ -238,9 +238,9 @@ void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count)
 			continue;
 		account->retired_ns = ledger->updated_ns;
 		stop_metering(ledger, account);
-		FOR_EACH_BIT(cache, account->resident.caches)
-			tenancy_grant(&ledger->tenancy, &ledger->accounts[cache]->resident,
-			              tenancy_leave(&ledger->tenancy, &account->resident, cache));
+		FOR_EACH_BIT(cache, account->occupant.caches)
+			tenancy_grant(&ledger->tenancy, &ledger->accounts[cache]->occupant,
+			              tenancy_leave(&ledger->tenancy, &account->occupant, cache));
 	}
 }
 
@@ -267,7 +267,7 @@ static void book(struct standing *standing, enum meter_kind kind, struct tally t
 static void read_vcpu(struct ledger *ledger, struct account *account, uint64_t elapsed_ns)
 {
 	const struct machine *machine = &ledger->machine;
-	struct resident *resident = &account->resident;
+	struct occupant *occupant = &account->occupant;
 	struct tally tallies[TALLY_KINDS] = { 0 };
 
 	FOR_EACH_BIT(kind, account->standing.metered) {
@@ -276,22 +276,22 @@ static void read_vcpu(struct ledger *ledger, struct account *account, uint64_t e
 	}
 	double ran_ns = (double)tallies[METER_REFERENCES].enabled;
 
-	resident->misses = (double)tallies[METER_MISSES].count;
-	resident->references = (double)tally_estimate(tallies[METER_REFERENCES]);
+	occupant->misses = (double)tallies[METER_MISSES].count;
+	occupant->references = (double)tally_estimate(tallies[METER_REFERENCES]);
 	/* A guest that takes every other counter is assumed to go on at its last known pace. */
-	resident->references_guessed = resident->references < 0;
-	if (resident->references_guessed)
-		resident->references = account->references_per_ns * ran_ns;
+	occupant->references_guessed = occupant->references < 0;
+	if (occupant->references_guessed)
+		occupant->references = account->references_per_ns * ran_ns;
 	else if (ran_ns > 0)
-		account->references_per_ns = resident->references / ran_ns;
+		account->references_per_ns = occupant->references / ran_ns;
 	/* A thread's meters do not say where it ran, but the kernel says where it last did. */
-	resident->former = resident->home;
-	resident->former_share = 0;
-	if (machine->cache_count > 1 && (ran_ns > 0 || !resident->caches))
-		resident->home =
-			caches_locate(machine->caches, machine->cache_count, account->thread, resident->home);
-	if (!resident->caches)
-		resident->former = resident->home;
+	occupant->former = occupant->home;
+	occupant->former_share = 0;
+	if (machine->cache_count > 1 && (ran_ns > 0 || !occupant->caches))
+		occupant->home =
+			caches_locate(machine->caches, machine->cache_count, account->thread, occupant->home);
+	if (!occupant->caches)
+		occupant->former = occupant->home;
 }
 
 /*
@@ -301,15 +301,15 @@ static void read_vcpu(struct ledger *ledger, struct account *account, uint64_t e
 static void take_out_guests(struct ledger *ledger, bool movers, double *rest)
 {
 	for (size_t i = ledger->host_accounts; i < ledger->count; i++) {
-		struct resident *resident = &ledger->accounts[i]->resident;
+		struct occupant *occupant = &ledger->accounts[i]->occupant;
 
-		if (!is_metered_now(ledger->accounts[i]) || movers != (resident->former != resident->home))
+		if (!is_metered_now(ledger->accounts[i]) || movers != (occupant->former != occupant->home))
 			continue;
-		if (movers && rest[resident->former] > 0)
-			resident->former_share = rest[resident->former] /
-			                         (rest[resident->former] + MAX(rest[resident->home], 0));
-		rest[resident->former] -= resident->former_share * resident->misses;
-		rest[resident->home] -= (1 - resident->former_share) * resident->misses;
+		if (movers && rest[occupant->former] > 0)
+			occupant->former_share = rest[occupant->former] /
+			                         (rest[occupant->former] + MAX(rest[occupant->home], 0));
+		rest[occupant->former] -= occupant->former_share * occupant->misses;
+		rest[occupant->home] -= (1 - occupant->former_share) * occupant->misses;
 	}
 }
 
@@ -328,11 +328,11 @@ static void read_host(struct ledger *ledger, uint64_t elapsed_ns)
 	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++) {
 		struct account *host = ledger->accounts[cache];
 
-		host->resident.misses = MAX(rest[cache], 0);
+		host->occupant.misses = MAX(rest[cache], 0);
 		/* Reading takes far less time than filling a cache, so a larger gap has some other cause. */
 		ledger->early_misses[cache] =
 			MIN(MAX(-rest[cache], 0), ledger->tenancy.domains[cache].lines / 16);
-		all[cache].count = (uint64_t)host->resident.misses;
+		all[cache].count = (uint64_t)host->occupant.misses;
 		book(&host->standing, METER_MISSES, all[cache]);
 	}
 }
@@ -344,7 +344,7 @@ static void measure(const struct machine *machine, struct account *account, bool
 	account->standing.is_measured =
 		account->monitor &&
 		resctrl_read(account->monitor, machine->caches, machine->cache_count, account->measured);
-	account->resident.measured = account->standing.is_measured ? account->measured : NULL;
+	account->occupant.measured = account->standing.is_measured ? account->measured : NULL;
 }
 
 void ledger_update(struct ledger *ledger)
@@ -366,13 +366,13 @@ void ledger_update(struct ledger *ledger)
 		if (measuring)
 			measure(&ledger->machine, account, retrying);
 		/* If memory runs out, it holds nothing until the next try. */
-		tenancy_enter(&ledger->tenancy, &account->resident);
+		tenancy_enter(&ledger->tenancy, &account->occupant);
 	}
 	read_host(ledger, elapsed_ns);
 	tenancy_advance(&ledger->tenancy);
 	for (size_t i = 0; i < ledger->count; i++)
 		if (!ledger->accounts[i]->retired_ns)
-			ledger->accounts[i]->evicted += ledger->accounts[i]->resident.lost_bytes;
+			ledger->accounts[i]->evicted += ledger->accounts[i]->occupant.lost_bytes;
 }
 
 void ledger_snapshot(const struct ledger *ledger, uint64_t since_ns, struct snapshot *snapshot)
@@ -383,7 +383,7 @@ void ledger_snapshot(const struct ledger *ledger, uint64_t since_ns, struct snap
 	snapshot->count = 0;
 	for (size_t i = 0; i < ledger->count; i++) {
 		const struct account *account = ledger->accounts[i];
-		const struct resident *resident = &account->resident;
+		const struct occupant *occupant = &account->occupant;
 
 		if (account->retired_ns && account->retired_ns <= since_ns)
 			continue;
@@ -392,12 +392,12 @@ void ledger_snapshot(const struct ledger *ledger, uint64_t since_ns, struct snap
 		*standing = account->standing;
 		bool known = machine->cache_count && (standing->metered || standing->is_measured);
 
-		standing->occupancy = known ? whole_bytes(resident->bytes) : -1;
+		standing->occupancy = known ? whole_bytes(occupant->bytes) : -1;
 		standing->evicted = whole_bytes(account->evicted);
-		standing->cache = (uint16_t)resident->home;
+		standing->cache = (uint16_t)occupant->home;
 		standing->cache_bytes =
-			machine->cache_count ? (int64_t)machine->caches[resident->home].bytes : -1;
+			machine->cache_count ? (int64_t)machine->caches[occupant->home].bytes : -1;
 		standing->policy = (uint8_t)ledger->tenancy.policy;
-		vpmu_curve_read(&resident->curve, standing->curve);
+		vpmu_curve_read(&occupant->curve, standing->curve);
 	}
 }

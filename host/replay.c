@@ -15,7 +15,7 @@ enum { MAX_PLAYERS = 16384 };
 /* A VCPU is remembered for as long as it has rows or lines, so memory does not grow with the file. */
 struct player {
 	struct row row; /* its latest; first, so that a player is its own key */
-	struct resident resident;
+	struct occupant occupant;
 	TAILQ_ENTRY(player) link;
 };
 
@@ -37,11 +37,13 @@ static void write_player(const struct replay *self, struct player *player)
 	struct row *row = &player->row;
 	bool known = row->misses != ABSENT;
 
-	row->occupancy = known ? whole_bytes(player->resident.bytes) : ABSENT;
-	row->evicted = known ? whole_bytes(player->resident.lost_bytes) : ABSENT;
-	row->cache = (int64_t)player->resident.home;
+	row->occupancy = known ? whole_bytes(player->occupant.bytes) : ABSENT;
+	row->evicted = known ? whole_bytes(player->occupant.lost_bytes) : ABSENT;
+	row->cache = (int64_t)player->occupant.home;
 	row->cache_bytes = self->cache_bytes;
-	strcpy(row->source, known ? self->source : "");
+	memcpy(row->source, self->source, SOURCE_SIZE);
+	if (!known)
+		*row->source = '\0';
 	recording_write_row(self->output, row, row_misses_per(row, row->instructions),
 	                    row_misses_per(row, row->references));
 }
@@ -53,7 +55,7 @@ static void end_interval(struct replay *self)
 	tenancy_advance(&self->tenancy);
 	for (player = TAILQ_FIRST(&self->absent); player; player = next) {
 		next = TAILQ_NEXT(player, link);
-		if (player->resident.caches)
+		if (player->occupant.caches)
 			continue;
 		TAILQ_REMOVE(&self->absent, player, link);
 		tdelete(player, &self->index, row_compare_owners);
@@ -66,7 +68,7 @@ static void end_interval(struct replay *self)
 	TAILQ_FOREACH(player, &self->present, link)
 	{
 		write_player(self, player);
-		player->resident.home = NO_CACHE;
+		player->occupant.home = NO_CACHE;
 	}
 	TAILQ_CONCAT(&self->present, &self->absent, link);
 	TAILQ_CONCAT(&self->absent, &self->present, link);
@@ -85,7 +87,7 @@ static struct player *find_player(struct replay *self, const struct row *row)
 		return *found;
 	player = malloc(sizeof *player);
 	if (player)
-		*player = (struct player){ .row = *row, .resident.home = NO_CACHE };
+		*player = (struct player){ .row = *row, .occupant.home = NO_CACHE };
 	if (!player || !tsearch(player, &self->index, row_compare_owners)) {
 		free(player);
 		return NULL;
@@ -102,7 +104,7 @@ static int check_row(const struct replay *self, const struct row *row, const str
 		return vpmu_fail(error,
 		                 "time_ns goes back from %" PRId64 " to %" PRId64 "; sort the rows by it",
 		                 self->time_ns, row->time_ns);
-	if (player->resident.home != NO_CACHE)
+	if (player->occupant.home != NO_CACHE)
 		return vpmu_fail(
 			error, "VCPU %" PRId64 " of '%s' has a second row at time_ns %" PRId64 "; remove one",
 			row->vcpu, row->vm, row->time_ns);
@@ -132,13 +134,13 @@ static int play_row(void *context, const struct row *row, struct vpmu_error *err
 		return ROW_REFUSED;
 	self->time_ns = row->time_ns;
 	player->row = *row;
-	player->resident.home = (size_t)MAX(row->cache, 0);
-	player->resident.references = row->misses == ABSENT ? 0 : (double)row->references;
-	player->resident.misses = (double)MAX(row->misses, 0);
+	player->occupant.home = (size_t)MAX(row->cache, 0);
+	player->occupant.references = row->misses == ABSENT ? 0 : (double)row->references;
+	player->occupant.misses = (double)MAX(row->misses, 0);
 	TAILQ_REMOVE(&self->absent, player, link);
 	TAILQ_INSERT_TAIL(&self->present, player, link);
-	self->tenancy.count = MAX(self->tenancy.count, player->resident.home + 1);
-	return tenancy_enter(&self->tenancy, &player->resident)
+	self->tenancy.count = MAX(self->tenancy.count, player->occupant.home + 1);
+	return tenancy_enter(&self->tenancy, &player->occupant)
 	               ? 0
 	               : vpmu_fail(error, "no memory for the replay; free some");
 }

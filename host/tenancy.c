@@ -8,7 +8,7 @@ void tenancy_free(struct tenancy *tenancy)
 {
 	for (size_t i = 0; i < tenancy->count; i++) {
 		free(tenancy->domains[i].tenants);
-		free(tenancy->domains[i].residents);
+		free(tenancy->domains[i].occupants);
 	}
 }
 
@@ -20,83 +20,83 @@ static bool make_room(struct domain *domain)
 	if (!tenants)
 		return false;
 	domain->tenants = tenants;
-	struct resident **residents = reallocarray(domain->residents, room, sizeof(struct resident *));
+	struct occupant **occupants = reallocarray(domain->occupants, room, sizeof(struct occupant *));
 
-	if (!residents)
+	if (!occupants)
 		return false;
-	domain->residents = residents;
+	domain->occupants = occupants;
 	domain->room = room;
 	return true;
 }
 
-bool tenancy_enter(struct tenancy *tenancy, struct resident *resident)
+bool tenancy_enter(struct tenancy *tenancy, struct occupant *occupant)
 {
-	uint64_t wanted = resident->home < tenancy->count ? BIT(resident->home) : 0;
+	uint64_t wanted = occupant->home < tenancy->count ? BIT(occupant->home) : 0;
 
-	for (size_t i = 0; resident->measured && i < tenancy->count; i++)
-		wanted |= resident->measured[i] > 0 ? BIT(i) : 0;
-	FOR_EACH_BIT(cache, wanted & ~resident->caches) {
+	for (size_t i = 0; occupant->measured && i < tenancy->count; i++)
+		wanted |= occupant->measured[i] > 0 ? BIT(i) : 0;
+	FOR_EACH_BIT(cache, wanted & ~occupant->caches) {
 		struct domain *domain = &tenancy->domains[cache];
 
 		if (domain->count == domain->room && !make_room(domain))
 			return false;
 		domain->tenants[domain->count] = (struct vpmu_tenant){ 0 };
-		domain->residents[domain->count++] = resident;
-		resident->caches |= BIT(cache);
+		domain->occupants[domain->count++] = occupant;
+		occupant->caches |= BIT(cache);
 	}
 	return true;
 }
 
-static size_t place_of(const struct domain *domain, const struct resident *resident)
+static size_t place_of(const struct domain *domain, const struct occupant *occupant)
 {
 	size_t place = 0;
 
-	while (domain->residents[place] != resident)
+	while (domain->occupants[place] != occupant)
 		place++;
 	return place;
 }
 
-void tenancy_grant(struct tenancy *tenancy, struct resident *resident, double lines)
+void tenancy_grant(struct tenancy *tenancy, struct occupant *occupant, double lines)
 {
-	struct domain *domain = &tenancy->domains[resident->home];
+	struct domain *domain = &tenancy->domains[occupant->home];
 
-	vpmu_tenant_grant(&domain->tenants[place_of(domain, resident)], lines);
-	resident->bytes += lines * LINE_BYTES;
+	vpmu_tenant_grant(&domain->tenants[place_of(domain, occupant)], lines);
+	occupant->bytes += lines * LINE_BYTES;
 }
 
 static double vacate(struct tenancy *tenancy, size_t cache, size_t place)
 {
 	struct domain *domain = &tenancy->domains[cache];
-	struct resident *resident = domain->residents[place];
+	struct occupant *occupant = domain->occupants[place];
 	double lines = domain->tenants[place].held;
 
-	resident->caches &= ~BIT(cache);
-	resident->bytes = resident->caches ? MAX(resident->bytes - lines * LINE_BYTES, 0) : 0;
+	occupant->caches &= ~BIT(cache);
+	occupant->bytes = occupant->caches ? MAX(occupant->bytes - lines * LINE_BYTES, 0) : 0;
 	domain->count--;
 	domain->tenants[place] = domain->tenants[domain->count];
-	domain->residents[place] = domain->residents[domain->count];
+	domain->occupants[place] = domain->occupants[domain->count];
 	return lines;
 }
 
-double tenancy_leave(struct tenancy *tenancy, struct resident *resident, size_t cache)
+double tenancy_leave(struct tenancy *tenancy, struct occupant *occupant, size_t cache)
 {
-	return vacate(tenancy, cache, place_of(&tenancy->domains[cache], resident));
+	return vacate(tenancy, cache, place_of(&tenancy->domains[cache], occupant));
 }
 
 static void begin_interval(struct domain *domain, size_t cache)
 {
 	for (size_t i = 0; i < domain->count; i++) {
 		struct vpmu_tenant *tenant = &domain->tenants[i];
-		struct resident *resident = domain->residents[i];
-		double share = resident->home == cache     ? 1 - resident->former_share
-		               : resident->former == cache ? resident->former_share
+		struct occupant *occupant = domain->occupants[i];
+		double share = occupant->home == cache     ? 1 - occupant->former_share
+		               : occupant->former == cache ? occupant->former_share
 		                                           : 0;
 
-		tenant->references = share * resident->references;
-		tenant->misses = share * resident->misses;
-		tenant->is_measured = resident->measured;
-		tenant->measured = resident->measured ? resident->measured[cache] / LINE_BYTES : 0;
-		resident->bytes = resident->lost_bytes = 0;
+		tenant->references = share * occupant->references;
+		tenant->misses = share * occupant->misses;
+		tenant->is_measured = occupant->measured;
+		tenant->measured = occupant->measured ? occupant->measured[cache] / LINE_BYTES : 0;
+		occupant->bytes = occupant->lost_bytes = 0;
 	}
 }
 
@@ -106,15 +106,15 @@ static void end_interval(struct tenancy *tenancy, size_t cache)
 
 	for (size_t i = domain->count; i--;) {
 		const struct vpmu_tenant *tenant = &domain->tenants[i];
-		struct resident *resident = domain->residents[i];
+		struct occupant *occupant = domain->occupants[i];
 
-		resident->bytes += tenant->held * LINE_BYTES;
-		resident->lost_bytes += tenant->lost * LINE_BYTES;
-		if (!resident->references_guessed)
-			vpmu_curve_observe(&resident->curve, domain->lines,
+		occupant->bytes += tenant->held * LINE_BYTES;
+		occupant->lost_bytes += tenant->lost * LINE_BYTES;
+		if (!occupant->references_guessed)
+			vpmu_curve_observe(&occupant->curve, domain->lines,
 			                   (tenant->held_before + tenant->held) / 2, tenant->references,
 			                   tenant->misses);
-		if (resident->home != cache && tenant->held * LINE_BYTES < 1)
+		if (occupant->home != cache && tenant->held * LINE_BYTES < 1)
 			vacate(tenancy, cache, i);
 	}
 }

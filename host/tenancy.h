@@ -6,11 +6,11 @@
 
 #include <vpmu/occupancy.h>
 
-/* The home of a resident that runs nowhere. */
+/* The home of an occupant that runs nowhere. */
 enum { NO_CACHE = MAX_CACHES };
 
 /* A VCPU, or the rest of one cache's users. It starts out zeroed, and must not move while it holds lines. */
-struct resident {
+struct occupant {
 	/* The caller's, for each interval. Its counts go to its home, and its lines elsewhere decay. */
 	size_t home;
 	size_t former; /* the home that it moved from in the interval, which gets that share of its counts */
@@ -32,17 +32,17 @@ struct tenancy {
 		double lines;
 		size_t count, room;
 		struct vpmu_tenant *tenants;
-		struct resident **residents;
+		struct occupant **occupants;
 	} domains[MAX_CACHES];
 };
 
 void tenancy_free(struct tenancy *tenancy);
-/* Makes the resident a tenant of its home, and of wherever it was measured. False if memory ran out. */
-bool tenancy_enter(struct tenancy *tenancy, struct resident *resident);
-/* Gives a resident that has entered some lines in its home. */
-void tenancy_grant(struct tenancy *tenancy, struct resident *resident, double lines);
-/* Takes the resident out of one cache, and returns the lines that it held there. */
-double tenancy_leave(struct tenancy *tenancy, struct resident *resident, size_t cache);
+/* Makes the occupant a tenant of its home, and of wherever it was measured. False if memory ran out. */
+bool tenancy_enter(struct tenancy *tenancy, struct occupant *occupant);
+/* Gives an occupant that has entered some lines in its home. */
+void tenancy_grant(struct tenancy *tenancy, struct occupant *occupant, double lines);
+/* Takes the occupant out of one cache, and returns the lines that it held there. */
+double tenancy_leave(struct tenancy *tenancy, struct occupant *occupant, size_t cache);
 /* Advances every cache over one interval. A tenant leaves any but its home once it holds nothing there. */
 void tenancy_advance(struct tenancy *tenancy);
 

@@ -103,9 +103,9 @@ static struct text format_value(enum figure figure, double value)
 	struct text text;
 
 	if (isnan(value))
-		strcpy(text.text, figure == FIGURE_OCCUPANCY ? "unavailable" : UNKNOWN);
+		sprintf(text.text, "%s", figure == FIGURE_OCCUPANCY ? "unavailable" : UNKNOWN);
 	else if (figures[figure].unit == BYTES)
-		strcpy(text.text, format_size((uint64_t)MIN(value, 0x1p63)).text);
+		sprintf(text.text, "%s", format_size((uint64_t)MIN(value, 0x1p63)).text);
 	else if (figures[figure].unit == PERCENT)
 		sprintf(text.text, "%.1f%%", 100 * value);
 	else if (figures[figure].unit == NANOSECONDS)

@@ -155,7 +155,7 @@ static int append_source(void *sources, const struct row *row, struct vpmu_error
 {
 	(void)error;
 	if (strcmp(row->vm, HOST_NAME) != 0)
-		strcat(strcat(sources, row->source), " ");
+		sprintf(strchr(sources, 0), "%s ", row->source);
 	return 0;
 }
 
@@ -183,7 +183,7 @@ static void hardware_s_figure_is_used_while_ids_last(void **state)
 	struct ledger *ledger = open_books();
 
 	snprintf(tasks, sizeof tasks, "%s/tasks", group_of(1));
-	assert_int_equal(atoi(read_text(tasks, text, sizeof text)), FIRST_THREAD + 1);
+	assert_int_equal(strtol(read_text(tasks, text, sizeof text), NULL, 10), FIRST_THREAD + 1);
 	put(group_of(0), "mon_data/mon_L3_00/llc_occupancy", "3145728\n");
 	put(group_of(0), "mon_data/mon_L3_08/llc_occupancy", "65536\n");
 	run(2, 10 * LINES, 10 * LINES);

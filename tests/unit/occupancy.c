@@ -86,8 +86,8 @@ static void a_stream_evicts_an_idle_tenant_and_spares_a_loop(void **state)
 	double lost = 0;
 
 	(void)state;
-	vpmu_tenant_grant(&tenants[0], LINES / 4);
-	vpmu_tenant_grant(&tenants[1], LINES / 4);
+	vpmu_tenant_grant(&tenants[0], LINES / 4.);
+	vpmu_tenant_grant(&tenants[1], LINES / 4.);
 	for (int i = 0; i < 1000; i++) {
 		repeat(VPMU_POLICY_LRU, tenants, 3, 1);
 		lost += tenants[1].lost;
@@ -104,7 +104,7 @@ static void a_loop_s_size_is_learnt_from_its_bursts(void **state)
 
 	(void)state;
 	for (int i = 0; i < 40; i++) {
-		tenants[0].misses = i % 10 ? 100 : LINES / 4;
+		tenants[0].misses = i % 10 ? 100 : LINES / 4.;
 		repeat(VPMU_POLICY_LRU, tenants, 2, 1);
 		if (i % 10)
 			assert_float_equal(tenants[0].held, LINES / 4, 0.02 * LINES);
