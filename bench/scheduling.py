@@ -66,7 +66,9 @@ class Guest:
         subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
 
     def cap(self, misses: int, period_us: int) -> None:
-        launch("./miss-cap", self.thread, misses, period_us)
+        output = launch("./miss-cap", self.thread, misses, period_us).stdout
+        if not output or not output.readline():
+            sys.exit("miss-cap did not start")
 
 
 def run(guests: list[Guest]) -> list[Figures]:
@@ -115,7 +117,7 @@ PERIODS_MS = [10, 11, 16, 19, 20, 23, 25, 27, 29, 30, 31, 33, 35, 37, 40, 41, 43
 
 def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     ours = scheduler == "vpmu"
-    guests = []
+    guests: list[Guest] = []
     for period in PERIODS_MS:
         options = ("--rt", f"1ms/{period}ms", "--pin", CPUS[-1], *(() if guests else RECORD)) if ours else ()
         load = f"spin budget=1000 period={period}000 lead=500 ms={seconds}000"
@@ -230,6 +232,7 @@ def floor_under(scheduler: str, cache_kib: int, cap: int = 0) -> Outcome:
         ]
         for neighbour in neighbours if cap else []:
             neighbour.cap(cap, FLOOR_PERIOD_US)
+        time.sleep(0.2)
         jobs, *walked = run([periodic, *neighbours])
     print(f"  ({scheduler} {cap or ''}: {jobs} {walked})", file=sys.stderr, flush=True)
     return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])

@@ -68,5 +68,7 @@ int main(int argc, char **argv)
 		perror("miss-cap");
 		return 1;
 	}
+	puts("ready");
+	fflush(stdout);
 	return pause();
 }

@@ -241,8 +241,9 @@ int accountant_serve(int listener, struct vpmu_error *error)
 	if (!self || !(self->ledger = ledger_create()) || !(self->undo = undo_create(listener)) ||
 	    !(self->scheduler = scheduler_create(self->ledger, self->undo)))
 		result = vpmu_fail(error, "no memory for the cache account; free some");
-	while (!result && serve_once(self, listener))
-		continue;
+	else
+		while (serve_once(self, listener))
+			continue;
 	if (self) {
 		scheduler_destroy(self->scheduler);
 		undo_destroy(self->undo);

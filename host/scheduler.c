@@ -219,7 +219,6 @@ int scheduler_seat(struct scheduler *self, struct resident *resident, uint32_t v
 	}
 	alone.vcpus = 1;
 	alone.threads[0] = seat->thread;
-	seat->id = ledger_add(self->ledger, &alone, meters);
 	seat->migrant.domains =
 		seat->cpu < 0 && !alone.keeps_affinity ? domains_open_to(&self->seating, &alone) : 0;
 	resident->seats[vcpu] = self->seating.seats[self->seating.count++] = seat;
@@ -227,7 +226,8 @@ int scheduler_seat(struct scheduler *self, struct resident *resident, uint32_t v
 		rebalance(self, seat->cpu);
 		resident->scan_gap_ns = resident->scan_due_ns = 0;
 	}
-	partition(self);
+	partition(self); /* first, since a resctrl monitor belongs to its thread's control group */
+	seat->id = ledger_add(self->ledger, &alone, meters);
 	return 0;
 }
 

@@ -15,12 +15,12 @@
 #define HARMLESS (1.0 / 64)
 /*
  * Sets fill unevenly, by an amount that depends on the guests' pages. So the room grows while the owner
- * misses less than this, and shrinks while it misses more. The limit is for an owner that misses whatever
- * others do.
+ * misses less than this, and shrinks while it misses more. One limit is for an owner that misses whatever others do, and the other for a lull in which nothing tests the room.
  */
 #define TOLERATED_MISS_RATIO 0.005
 #define TRUST_GAIN 4
 #define LEAST_ROOM 0.5
+#define MOST_ROOM 0.85
 
 static size_t back(const struct vpmu_floor_clock *clock, size_t age)
 {
@@ -47,7 +47,7 @@ void vpmu_floor_mark(const struct vpmu_floor_clock *clock, struct vpmu_sharer *s
 		double spared = TOLERATED_MISS_RATIO * (double)more.references - (double)more.misses;
 
 		sharer->trust =
-			MIN(MAX(sharer->trust + TRUST_GAIN * spared / sharer->floor, 0), 1 - LEAST_ROOM);
+			MIN(MAX(sharer->trust + TRUST_GAIN * spared / sharer->floor, 0), MOST_ROOM - LEAST_ROOM);
 	}
 	sharer->pace = (double)more.misses / (double)MAX(clock->round_ns, 1);
 	sharer->top_pace = MAX(sharer->top_pace, sharer->pace);

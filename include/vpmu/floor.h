@@ -25,6 +25,7 @@ struct vpmu_sharer {
 	bool is_best_effort;
 
 	bool is_throttled; /* the verdict */
+	bool must_wait;
 
 	/* Running totals, in a ring that vpmu_floor_mark fills. */
 	struct vpmu_mark {
@@ -32,7 +33,6 @@ struct vpmu_sharer {
 	} marks[VPMU_MARKS];
 	double pace, top_pace; /* misses in a nanosecond */
 	double trust;
-	bool must_wait;
 };
 
 /* The times of the marks. It starts out zeroed. */

@@ -65,7 +65,7 @@ static void only_the_evictor_is_throttled(void **state)
 
 	(void)state;
 	assert_true(outcome.most_between_passes <= room);
-	assert_true(outcome.streamed >= 90 * room / 2);
+	assert_true(outcome.streamed >= 90 * room / 3);
 	assert_int_equal(outcome.throttled_ns[OWNER] + outcome.throttled_ns[FRIENDLY] +
 	                         outcome.throttled_ns[ELSEWHERE],
 	                 0);
