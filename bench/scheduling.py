@@ -62,6 +62,7 @@ class Guest:
 
     def use_deadline(self, budget_us: int, period_us: int) -> None:
         """SCHED_DEADLINE refuses a thread that may not use every CPU."""
+        os.sched_setaffinity(self.thread, CPUS)
         times = ("-T", f"{budget_us}000", "-P", f"{period_us}000")
         subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
 
@@ -221,20 +222,19 @@ def floor_under(scheduler: str, cache_kib: int, cap: int = 0) -> Outcome:
         "friendly": f"walk fresh kib={cache_kib // 8} think=5 busy=70 quiet=40 ms={FLOOR_MS}",
     }
     with trial():
-        options = (*ours, "--pin", CPUS[0]) if scheduler == "vpmu" else ()
+        options = (*(ours if scheduler == "vpmu" else ()), "--pin", CPUS[0])
         periodic = Guest("periodic", job, "--pmu", "none", *options, memory=memory)
         if scheduler != "vpmu":
             periodic.use_deadline(FLOOR_BUDGET_US, FLOOR_PERIOD_US)
         neighbours = [
-            Guest(name, load, "--pmu", "none", "--pin", CPUS[1], memory=memory)
-            for name, load in walks.items()
+            Guest(name, load, "--pmu", "none", "--pin", cpu, memory=memory)
+            for cpu, (name, load) in zip(CPUS[1:], walks.items())
             if scheduler != "alone"
         ]
         for neighbour in neighbours if cap else []:
             neighbour.cap(cap, FLOOR_PERIOD_US)
         time.sleep(0.2)
         jobs, *walked = run([periodic, *neighbours])
-    print(f"  ({scheduler} {cap or ''}: {jobs} {walked})", file=sys.stderr, flush=True)
     return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])
 
 
@@ -242,8 +242,8 @@ def floor(where: str) -> None:
     cache_kib = int(Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/cache/index3/size").read_text().strip("K\n"))
     outcomes = {name: floor_under(name, cache_kib) for name in ("alone", "SCHED_DEADLINE", "vpmu")}
     alone, free, ours = outcomes.values()
-    # Bisection, in ratios, between a cap of 1/256 of the cache for each period and one of half of it.
-    tight, loose, best = cache_kib // 16, cache_kib * 8, None
+    # Bisection, in ratios, between a cap of 1/64 of the cache for each period and one of a quarter of it.
+    tight, loose, best = cache_kib // 4, cache_kib * 4, None
     while loose > 1.2 * tight:
         cap = round((tight * loose) ** 0.5)
         outcome = outcomes[f"cap of {cap} misses"] = floor_under("cap", cache_kib, cap)

@@ -116,6 +116,7 @@ static void set_rank(struct server *server, enum rank rank, uint64_t now)
 		thread_set_timer(server->timer, server->plan.left_ns);
 	if (rank == RANK_HELD && !server->is_traced)
 		server->is_traced = thread_hold(server->thread) == 0;
+	/* Alone, it has nobody to outrank, and stays level with its device threads. */
 	if (rank == RANK_SLOT && server->dispatcher->count > 1)
 		set_priority(server, PRIORITY_SLOT);
 	else if (rank >= RANK_CREDIT)

@@ -278,9 +278,9 @@ void scheduler_dismiss(struct scheduler *self, struct resident *resident)
 bool scheduler_is_busy(const struct scheduler *self)
 {
 	for (size_t i = 0; i < self->seating.count; i++)
-		if (self->seating.seats[i]->server || self->seating.seats[i]->ward)
+		if (self->seating.seats[i]->server)
 			return true;
-	return false;
+	return ledger_is_busy(self->ledger);
 }
 
 void scheduler_report(struct scheduler *self)

@@ -30,6 +30,20 @@ def test_budget_and_background(lab, options, neighbour, least, most):
     assert total(report, "a", "throttled_budget_ns") > 200e6
 
 
+def test_a_linux_guest_and_its_devices_beside_a_hog(lab):
+    result = run(
+        lab,
+        """mkfifo /tmp/go
+        vpmu run --rt 4ms/10ms -- sh -c 'echo up; read x; workload share 10 20' <>/tmp/go >/tmp/linux & guest=$!
+        said /tmp/linux up; nap 0.1; ps -Lo comm=,cls= -C virtiofsd
+        hog; echo >/tmp/go; until mapfile </tmp/linux; ((${#MAPFILE[@]} > 1)); do nap 0.02; done
+        kill $hog; wait $guest; echo "${MAPFILE[1]}" """,
+    )
+    *daemon, least, mean = result.out.split()
+    assert {"FF", "IDL"} & set(daemon)
+    assert int(least) >= 3.8e6 and int(mean) < 4.6e6
+
+
 @pytest.mark.parametrize("abuse", ["spin budget=2900 nap=3500", "sample", "hammer"])
 def test_a_neighbour_cannot_take_a_budget(lab, abuse):
     result = run(

@@ -15,7 +15,8 @@
 #define HARMLESS (1.0 / 64)
 /*
  * Sets fill unevenly, by an amount that depends on the guests' pages. So the room grows while the owner
- * misses less than this, and shrinks while it misses more. One limit is for an owner that misses whatever others do, and the other for a lull in which nothing tests the room.
+ * misses less than this, and shrinks while it misses more. One limit is for an owner that misses whatever
+ * others do, and the other for a lull in which nothing tests the room.
  */
 #define TOLERATED_MISS_RATIO 0.005
 #define TRUST_GAIN 4
@@ -46,8 +47,8 @@ void vpmu_floor_mark(const struct vpmu_floor_clock *clock, struct vpmu_sharer *s
 	if (sharer->floor > 0) {
 		double spared = TOLERATED_MISS_RATIO * (double)more.references - (double)more.misses;
 
-		sharer->trust =
-			MIN(MAX(sharer->trust + TRUST_GAIN * spared / sharer->floor, 0), MOST_ROOM - LEAST_ROOM);
+		sharer->trust = MIN(MAX(sharer->trust + TRUST_GAIN * spared / sharer->floor, 0),
+		                    MOST_ROOM - LEAST_ROOM);
 	}
 	sharer->pace = (double)more.misses / (double)MAX(clock->round_ns, 1);
 	sharer->top_pace = MAX(sharer->top_pace, sharer->pace);
