@@ -7,8 +7,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion
 	-Wmissing-prototypes -Wvla -Wwrite-strings -Wundef -Wno-missing-field-initializers -Werror
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
-LIBVPMU_LIBRARIES := -lpfm -lz -lm -pthread
-LIBRARIES := $(LIBVPMU_LIBRARIES) -lZydis -larchive -lcsv -lelf -lhwloc -ljansson
+LIBVPMU_LIBRARIES := -lz -lm -pthread
+# The shared libarchive would bring XML and Unicode libraries into every guest's start.
+LIBRARIES := -l:libarchive.a -llz4 -llzma -lzstd $(LIBVPMU_LIBRARIES) -lZydis -lcsv -lelf -lhwloc -ljansson
 LIBRARIES += -lmicrohttpd -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))

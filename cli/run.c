@@ -239,7 +239,8 @@ const struct command run_command = {
 		"  --cpus N             1 to 64 (default: 1)\n"
 		"  --memory SIZE        (default: 512M)\n"
 		"  --pmu MODEL          auto (the default), arch, skylake, nehalem, westmere, p6, p4, k8,\n"
-		"                       fam10h, zen, kvm for KVM's own, or none\n" GUEST_OPTIONS_HELP "\n"
+		"                       fam10h, zen, zen-legacy, kvm for KVM's own, or none\n" GUEST_OPTIONS_HELP
+		"\n"
 		"The exit status is the command's, or 125 if vpmu or the guest failed.\n"
 		"\n"
 		"Example: vpmu run -- perf stat -e instructions,cache-misses ./prog\n",

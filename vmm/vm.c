@@ -15,7 +15,6 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 static void stop(struct vm *vm, int status, const struct vpmu_error *failure)
@@ -47,25 +46,34 @@ void vm_guest_ended(struct vm *vm, const char *how, bool failed)
 	stop(vm, failed || vm->relay ? -1 : 0, &error);
 }
 
+/* Not a signalfd: every counter's signal to a VCPU would wake the thread that waits on it. */
+static _Atomic uint64_t caught_signals;
+
+static void catch_signal(int signal)
+{
+	caught_signals |= BIT(signal);
+}
+
 static int open_events(struct vm *vm, struct vpmu_error *error)
 {
 	static const int handled[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SIGPIPE };
 	sigset_t set;
 
 	sigemptyset(&set);
+	sigprocmask(SIG_BLOCK, NULL, &vm->waiting_mask);
 	for (size_t i = 0; i < COUNT_OF(handled); i++) {
 		struct sigaction inherited;
 
 		sigaction(handled[i], NULL, &inherited);
-		if (handled[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* as nohup leaves it */
-			sigaddset(&set, handled[i]);
+		if (handled[i] == SIGHUP && inherited.sa_handler == SIG_IGN) /* as nohup leaves it */
+			continue;
+		sigaddset(&set, handled[i]);
+		sigdelset(&vm->waiting_mask, handled[i]);
+		sigaction(handled[i], &(struct sigaction){ .sa_handler = catch_signal }, NULL);
 	}
 	sigprocmask(SIG_BLOCK, &set, NULL);
-	vm->signals = signalfd(-1, &set, SFD_CLOEXEC);
 	vm->stopped = eventfd(0, EFD_CLOEXEC);
-	if (vm->signals < 0 || vm->stopped < 0)
-		return vpmu_fail(error, "cannot wait for signals: %m; raise 'ulimit -n'");
-	return 0;
+	return vm->stopped < 0 ? vpmu_fail(error, "cannot wait for the guest: %m; raise 'ulimit -n'") : 0;
 }
 
 static int create_machine(struct vm *vm, struct vpmu_error *error)
@@ -140,7 +148,7 @@ struct vm *vm_create(const struct vm_config *config, struct vpmu_error *error)
 		vpmu_fail(error, "no memory for a VM; free some");
 		return NULL;
 	}
-	*vm = (struct vm){ .config = config, .kvm = -1, .fd = -1, .signals = -1, .stopped = -1 };
+	*vm = (struct vm){ .config = config, .kvm = -1, .fd = -1, .stopped = -1 };
 	pci_init(&vm->pci);
 	serial_init(&vm->serial, vm, config->command != NULL);
 	if (assemble(vm, error)) {
@@ -160,38 +168,35 @@ pid_t vm_thread_id(const struct vm *vm, unsigned vcpu)
 	return vm->vcpus[vcpu].thread_id;
 }
 
-static void handle_signal(struct vm *vm)
+static void handle_signals(struct vm *vm)
 {
-	struct signalfd_siginfo info;
-
 	/* Whoever wrote to a broken pipe deals with it. */
-	if (read(vm->signals, &info, sizeof info) != sizeof info || info.ssi_signo == SIGPIPE)
-		return;
-	if (!(vm->relay && relay_signal(vm->relay, (int)info.ssi_signo)) && info.ssi_signo != SIGWINCH)
-		vm_finish(vm, 128 + (int)info.ssi_signo);
+	FOR_EACH_BIT(signal, atomic_exchange(&caught_signals, 0) & ~BIT(SIGPIPE))
+		if (!(vm->relay && relay_signal(vm->relay, (int)signal)) && signal != SIGWINCH)
+			vm_finish(vm, 128 + (int)signal);
 }
 
 static void wait_for_the_end(struct vm *vm)
 {
-	enum { STOPPED, SIGNALS, KEYS, ROOM };
+	enum { STOPPED, KEYS, ROOM };
 	bool input_open = !vm->relay && terminal_may_read();
 
 	for (;;) {
 		bool room = serial_has_room(&vm->serial);
 		struct pollfd fds[] = {
 			[STOPPED] = { vm->stopped, POLLIN, 0 },
-			[SIGNALS] = { vm->signals, POLLIN, 0 },
 			[KEYS] = { input_open && room ? STDIN_FILENO : -1, POLLIN, 0 },
 			[ROOM] = { input_open && !room ? vm->serial.room : -1, POLLIN, 0 },
 		};
-		int ready = poll(fds, COUNT_OF(fds), vm->relay ? relay_patience_ms(vm->relay) : -1);
+		int patience_ms = vm->relay ? relay_patience_ms(vm->relay) : -1;
+		struct timespec patience = ns_to_timespec((uint64_t)patience_ms * NS_PER_MS);
+		int ready = ppoll(fds, COUNT_OF(fds), patience_ms < 0 ? NULL : &patience, &vm->waiting_mask);
 
 		if (fds[STOPPED].revents)
 			return;
 		if (ready == 0)
 			vm_finish(vm, 128 + SIGKILL);
-		if (fds[SIGNALS].revents)
-			handle_signal(vm);
+		handle_signals(vm);
 		if (fds[KEYS].revents)
 			input_open = serial_receive(&vm->serial, STDIN_FILENO);
 	}
@@ -240,7 +245,6 @@ void vm_destroy(struct vm *vm)
 	close_fd(&vm->fd);
 	memory_destroy(&vm->memory);
 	close_fd(&vm->kvm);
-	close_fd(&vm->signals);
 	close_fd(&vm->stopped);
 	free(vm->vcpus);
 	free(vm);

@@ -9,12 +9,13 @@
 #include "vmm/vmm.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 struct vm {
 	const struct vm_config *config;
 	int kvm, fd;
-	int signals; /* a signalfd */
+	sigset_t waiting_mask; /* the signals that we handle arrive only while vm_run waits */
 	struct memory memory;
 	bool linux_guest;
 	struct vcpu *vcpus;

@@ -1,5 +1,6 @@
 #include "vpmu/catalogue.h"
 
+#include "base/lazy.h"
 #include "base/macros.h"
 #include "vpmu/models/select.h"
 
@@ -17,9 +18,14 @@ static const char *const prefixes[VPMU_FAMILIES][3] = {
 	[VPMU_FAMILY_10H] = { "amd64_fam10h" },
 };
 
+/* Its tables take a millisecond and a megabyte to load, and most guests never need them. */
+static void *libpfm;
+
 static void load(void)
 {
-	pfm_initialize(); /* if it fails, so does every later call */
+	libpfm = dlopen("libpfm.so.4", RTLD_NOW);
+	if (libpfm)
+		LAZY(libpfm, pfm_initialize)(); /* if it fails, so does every later call */
 }
 
 /* A NULL name finds the host's. */
@@ -28,9 +34,9 @@ static bool find_table(const char *name, pfm_pmu_info_t *info)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, load);
-	for (pfm_pmu_t pmu = PFM_PMU_NONE; pmu < PFM_PMU_MAX; pmu++) {
+	for (pfm_pmu_t pmu = PFM_PMU_NONE; libpfm && pmu < PFM_PMU_MAX; pmu++) {
 		*info = (pfm_pmu_info_t){ .size = sizeof *info };
-		if (pfm_get_pmu_info(pmu, info) == PFM_SUCCESS &&
+		if (LAZY(libpfm, pfm_get_pmu_info)(pmu, info) == PFM_SUCCESS &&
 		    (name ? strcmp(name, info->name) == 0 : info->is_present && info->is_dfl))
 			return true;
 	}
@@ -59,7 +65,8 @@ static const char *event_at(const pfm_pmu_info_t *table, int index, uint64_t *co
 {
 	pfm_event_info_t event = { .size = sizeof event };
 
-	if (pfm_get_event_info(index, PFM_OS_NONE, &event) != PFM_SUCCESS || event.pmu != table->pmu)
+	if (LAZY(libpfm, pfm_get_event_info)(index, PFM_OS_NONE, &event) != PFM_SUCCESS ||
+	    event.pmu != table->pmu)
 		return NULL;
 	*code = strncmp(table->name, "amd", 3) ? event.code & SELECT_CODE
 	                                       : (event.code & 0xff) | event.code >> 8 << 32;
@@ -72,7 +79,8 @@ bool catalogue_host_has(uint64_t code)
 	uint64_t known;
 
 	if (find_table(NULL, &table))
-		for (int at = table.first_event; event_at(&table, at, &known); at = pfm_get_event_next(at))
+		for (int at = table.first_event; event_at(&table, at, &known);
+		     at = LAZY(libpfm, pfm_get_event_next)(at))
 			if (!((known ^ code) & ~SELECT_UNIT_MASK))
 				return true;
 	return false;
@@ -86,7 +94,7 @@ const char *catalogue_at(const char *table, size_t *index, uint64_t *code)
 	if (!table || !find_table(table, &info))
 		return NULL;
 	for (int at = info.first_event; (name = event_at(&info, at, code)) && *index;
-	     at = pfm_get_event_next(at))
+	     at = LAZY(libpfm, pfm_get_event_next)(at))
 		--*index;
 	return name;
 }
@@ -100,11 +108,16 @@ const char *catalogue_encode(const char *table, const char *name, struct vpmu_ev
 
 	snprintf(whole, sizeof whole, "%s::%s", table ? table : "", name);
 	int result = table && find_table(table, &info)
-	                     ? pfm_get_os_event_encoding(whole, PFM_PLM0 | PFM_PLM3, PFM_OS_NONE, &encoding)
+	                     ? LAZY(libpfm, pfm_get_os_event_encoding)(whole, PFM_PLM0 | PFM_PLM3,
+	                                                               PFM_OS_NONE, &encoding)
 	                     : PFM_ERR_NOTFOUND;
 
 	*event = (struct vpmu_event){ .code = codes[0] & (SELECT_CODE | SELECT_CODE_HIGH),
 		                      .extra = codes[1],
 		                      .modifiers = codes[0] & SELECT_MODIFIERS };
-	return result == PFM_SUCCESS ? NULL : pfm_strerror(result);
+	if (result == PFM_SUCCESS)
+		return NULL;
+	return libpfm  ? LAZY(libpfm, pfm_strerror)(result)
+	       : table ? "libpfm4 is not installed"
+	               : "event not found";
 }

@@ -8,6 +8,7 @@
 #include "vpmu/sources/channel.h"
 #include "vpmu/sources/waker.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -18,6 +19,8 @@ enum {
 	SKID = 256,
 	/* Broadwell refuses shorter periods for some events. */
 	SAFE_PERIOD = 128,
+	/* More events than a guest needs to handle an overflow. */
+	LONG_PERIOD = 20000,
 };
 
 /* An event that the guest has not used for a whole tick gives its counter back to the host. */
@@ -30,6 +33,9 @@ struct slot {
 	unsigned users;
 	uint64_t last_used; /* in releases */
 	uint64_t alarm;     /* the count at which the host will signal */
+	uint64_t period;    /* and how much later it will again */
+	uint64_t spent_ns;  /* when it last did */
+	bool repeating;     /* nobody has asked for the next signal */
 };
 
 struct perf_source {
@@ -39,6 +45,7 @@ struct perf_source {
 	bool loose;
 	uint64_t open, enabled, refused; /* sets of slots; the last are events that the host lacks */
 	uint64_t releases, releases_at_tick, next_tick;
+	uint64_t calm_ns; /* signals this far apart are never throttled */
 	struct slot slots[SLOTS];
 };
 
@@ -125,13 +132,15 @@ static void set_period(struct slot *slot, uint64_t now, uint64_t period)
 	while (ioctl(slot->channel.fd, PERF_EVENT_IOC_PERIOD, &period) && period < SAFE_PERIOD)
 		period = SAFE_PERIOD;
 	slot->alarm = now + period;
+	slot->period = period;
+	slot->repeating = false;
 }
 
 static void perf_watch(struct vpmu_source *source, int handle, uint64_t target)
 {
 	struct slot *slot = &self(source)->slots[handle];
 
-	if (target + SKID < slot->alarm) {
+	if (target + SKID < slot->alarm || (slot->repeating && target - slot->alarm < CHANNEL_FAR_PERIOD)) {
 		uint64_t now = perf_read(source, handle);
 
 		set_period(slot, now, target > now ? target - now : 1);
@@ -224,12 +233,44 @@ static void perf_release(struct vpmu_source *source, int handle)
 	perf->slots[handle].last_used = ++perf->releases;
 }
 
+/* The kernel lowers its limit as it sees fit. */
+static uint64_t find_calm_ns(void)
+{
+	enum { MARGIN = 4, LEAST_RATE = 4000 };
+	char text[16] = "";
+	int fd = open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
+	uint64_t rate = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strtoull(text, NULL, 10) : 0;
+
+	if (fd >= 0)
+		close(fd);
+	return rate < LEAST_RATE ? UINT64_MAX : MARGIN * NS_PER_S / rate;
+}
+
+/*
+ * A spent alarm repeats, and the kernel stops an event that fires too often, which would silently lose the
+ * guest's counts. Moving the alarm cures both. When neither is near, the move can wait for the guest's next
+ * period.
+ */
+static void spend_alarm(struct perf_source *perf, struct slot *slot, uint64_t now, uint64_t time)
+{
+	if (slot->repeating || slot->period < LONG_PERIOD || time - slot->spent_ns < perf->calm_ns ||
+	    perf->loose) {
+		set_period(slot, now, CHANNEL_FAR_PERIOD);
+	} else {
+		slot->alarm += slot->period;
+		slot->repeating = true;
+	}
+	slot->spent_ns = time;
+}
+
 static void tick(struct perf_source *perf)
 {
+	perf->calm_ns = find_calm_ns();
 	FOR_EACH_BIT(i, perf->enabled) {
 		if (!perf->slots[i].users && perf->slots[i].last_used <= perf->releases_at_tick)
 			set_enabled(perf, i, false);
-		else
+		else if (channel_read_mapped(&perf->slots[i].channel) ||
+		         channel_read(&perf->slots[i].channel))
 			channel_mark(&perf->slots[i].channel);
 	}
 	perf->releases_at_tick = perf->releases;
@@ -246,19 +287,15 @@ static void perf_poll(struct vpmu_source *source)
 	struct perf_source *perf = self(source);
 	uint64_t time = clock_ns(CLOCK_MONOTONIC);
 
-	/*
-	 * A spent alarm would repeat. Moving it also lifts the kernel's throttle, which stops an event that
-	 * fires too often and would silently lose the guest's counts.
-	 */
+	if (time >= perf->next_tick) {
+		perf->next_tick = time + TICK_NS * 3 / 4;
+		tick(perf);
+	}
 	FOR_EACH_BIT(i, perf->enabled) {
 		uint64_t now = perf->enabled & BIT(i) ? perf_read(source, (int)i) : 0;
 
 		if (now >= perf->slots[i].alarm)
-			set_period(&perf->slots[i], now, CHANNEL_FAR_PERIOD);
-	}
-	if (time >= perf->next_tick) {
-		perf->next_tick = time + TICK_NS * 3 / 4;
-		tick(perf);
+			spend_alarm(perf, &perf->slots[i], now, time);
 	}
 }
 

@@ -1,0 +1,99 @@
+"""How long guests take to start, and what the monitor itself takes. See docs/benchmarks.md."""
+import os
+import re
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+BUILD = Path(shutil.which("vpmu") or ".").parent
+KERNEL = os.environ.get("KERNEL") or str(
+    max(Path("/boot").glob("vmlinuz-*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
+)
+QUIET = "console=ttyS0 quiet panic=-1"
+
+
+def launch(command: list[str], word: str) -> tuple["subprocess.Popen[str]", float]:
+    """Starts a command, and returns it with the seconds until it printed the word."""
+    start = time.monotonic()
+    process = subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, errors="replace"
+    )
+    if not process.stdout or not any(word in line for line in process.stdout):
+        raise SystemExit(f"{command[0]} ended without printing '{word}'; see its messages above")
+    return process, time.monotonic() - start
+
+
+def seconds_to_init(command: list[str]) -> float:
+    process, seconds = launch(command, "init-is-up")
+    process.kill()
+    process.wait()
+    return seconds
+
+
+def cpu_ms(pid: int) -> float:
+    return (
+        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
+    )
+
+
+def private_mib(pid: int) -> float:
+    """Guest memory is a shared file, so it is not among this."""
+    found = re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(found[1]) / 1024 if found else 0
+
+
+def descendants(pid: int) -> list[int]:
+    children = [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    return children + [grandchild for child in children for grandchild in descendants(child)]
+
+
+def compare_boots() -> None:
+    Path("root").mkdir(exist_ok=True)
+    shutil.copy("/bin/busybox", "root")
+    Path("root/init").write_text("#!/busybox sh\necho init-is-up\n/busybox sleep 99\n")
+    Path("root/init").chmod(0o755)
+    subprocess.run(
+        "find . | busybox cpio -o -H newc >../initrd 2>/dev/null", shell=True, cwd="root", check=True
+    )
+    vpmu = ["vpmu", "run", "--kernel", KERNEL, "--initrd", "initrd", "--append", "quiet"]
+    first, ours = seconds_to_init(vpmu), seconds_to_init(vpmu)
+    print(f"launch to /init: {ours:.2f} s ({first:.2f} s the first time, which unpacks the kernel)")
+    for machine in ("pc", "microvm"):
+        options = (
+            f"-enable-kvm -cpu host -M {machine} -m 512M -nodefaults -display none -serial stdio -no-reboot"
+        )
+        theirs = seconds_to_init(
+            ["qemu-system-x86_64", *options.split(), "-kernel", KERNEL, "-initrd", "initrd", "-append", QUIET]
+        )
+        print(f"  QEMU {machine}: {theirs:.2f} s, so {ours / theirs:.2f}x (goal 0.5x)")
+    start = time.monotonic()
+    subprocess.run(["vpmu", "run", "--kernel", KERNEL, "--", "true"], stdin=subprocess.DEVNULL, check=True)
+    print(f"vpmu run -- true: {time.monotonic() - start:.2f} s")
+    process, _ = launch(["vpmu", "run", "--kernel", KERNEL, "--", "sh", "-c", "echo up; sleep 99"], "up")
+    helpers = descendants(process.pid)
+    print(f"  private memory {private_mib(process.pid):.1f} MiB (goal 2.5)")
+    print(f"  virtiofsd: {sum(map(private_mib, helpers)):.1f} MiB, {sum(map(cpu_ms, helpers)):.0f} CPU-ms")
+    process.terminate()
+    process.wait()
+
+
+def measure_monitor() -> None:
+    """With a guest that halts at once. The first run warms the page cache and keeps the accountant up."""
+    command = ["vpmu", "run", "--kernel", str(BUILD / "guests/machine"), "--append", "halt", "--cpus"]
+    running = [launch([*command, "1"], "ready")[0]]
+    for cpus in (1, 8, 64):
+        process, _ = launch([*command, str(cpus)], "ready")
+        time.sleep(0.05)
+        print(
+            f"the monitor with {cpus} VCPUs: {cpu_ms(process.pid):.1f} CPU-ms, {private_mib(process.pid):.2f} MiB private"
+        )
+        running.append(process)
+    for process in running:
+        process.terminate()
+        process.wait()
+
+
+if __name__ == "__main__":
+    measure_monitor()
+    compare_boots()
