@@ -10,7 +10,7 @@ COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBVPMU_LIBRARIES := -lz -lm -pthread
 # The shared libarchive would bring XML and Unicode libraries into every guest's start.
 LIBRARIES := -l:libarchive.a -llz4 -llzma -lzstd $(LIBVPMU_LIBRARIES) -lZydis -lcsv -lelf -lhwloc -ljansson
-LIBRARIES += -lmicrohttpd -lncursesw -ltinfo
+LIBRARIES += -lncursesw -ltinfo
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(call sources,$(1)))

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/io.h"
+#include "base/lazy.h"
 #include "base/units.h"
 #include "host/report/watch.h"
 
@@ -13,19 +14,21 @@
 #define DEFAULT_PORT "9478"
 enum { MOST_CONNECTIONS = 64, IDLE_SECONDS = 30 };
 
+static void *http; /* libmicrohttpd */
+
 static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status, const char *type,
                                char *body)
 {
 	struct MHD_Response *response =
-		MHD_create_response_from_buffer(strlen(body), body, MHD_RESPMEM_MUST_COPY);
+		LAZY(http, MHD_create_response_from_buffer)(strlen(body), body, MHD_RESPMEM_MUST_COPY);
 
 	if (!response)
 		return MHD_NO;
-	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
-	MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
-	enum MHD_Result result = MHD_queue_response(connection, status, response);
+	LAZY(http, MHD_add_response_header)(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
+	LAZY(http, MHD_add_response_header)(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+	enum MHD_Result result = LAZY(http, MHD_queue_response)(connection, status, response);
 
-	MHD_destroy_response(response);
+	LAZY(http, MHD_destroy_response)(response);
 	return result;
 }
 
@@ -137,11 +140,14 @@ static int serve(int listener, struct vpmu_error *error)
 	sigset_t stop;
 	int received;
 
+	http = dlopen("libmicrohttpd.so.12", RTLD_NOW);
+	if (!http)
+		return vpmu_fail(error, "cannot serve: %s; install libmicrohttpd12", dlerror());
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGINT);
 	sigaddset(&stop, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
-	struct MHD_Daemon *server = MHD_start_daemon(
+	struct MHD_Daemon *server = LAZY(http, MHD_start_daemon)(
 		MHD_USE_AUTO_INTERNAL_THREAD, 0, NULL, NULL, answer, NULL, MHD_OPTION_LISTEN_SOCKET, listener,
 		MHD_OPTION_CONNECTION_LIMIT, MOST_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
 		MHD_OPTION_END);
@@ -150,7 +156,7 @@ static int serve(int listener, struct vpmu_error *error)
 		return vpmu_fail(error, "cannot start the server: %m; raise 'ulimit -n' or 'ulimit -u'");
 	announce(listener);
 	sigwait(&stop, &received);
-	MHD_stop_daemon(server);
+	LAZY(http, MHD_stop_daemon)(server);
 	return 0;
 }
 
