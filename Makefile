@@ -20,7 +20,7 @@ LIBVPMU := $(BUILD)/libvpmu.a
 INTERNALS := $(OBJ)/libinternal.a
 INIT_SOURCES := $(wildcard vmm/init/*.c) base/io.c vpmu/error.c
 
-.PHONY: all packages demo clean
+.PHONY: all packages demo bench clean
 .DELETE_ON_ERROR:
 all: $(BUILD)/vpmu $(LIBVPMU)
 
@@ -54,6 +54,14 @@ $(OBJ)/dsdt.aml: vmm/boot/dsdt.asl vmm/layout.h | packages
 
 demo: all $(BUILD)/workload
 	@VPMU_BUILD=$(BUILD) scripts/demo
+
+# PARTS picks some of them, as in PARTS=overhead.
+PARTS ?= library startup overhead scheduling
+bench: all guests $(BUILD)/library-bench
+	@VPMU_BUILD=$(BUILD) bench/run $(PARTS)
+
+$(BUILD)/library-bench: $(OBJ)/bench/library.o $(LIBVPMU)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBVPMU_LIBRARIES)
 
 clean:
 	rm -rf $(BUILD)

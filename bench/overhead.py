@@ -42,6 +42,11 @@ class Run:
     counts: list[int]
 
 
+def accountant_ns() -> int:
+    pid = subprocess.run(["pgrep", "-U", str(os.geteuid()), "vpmu-account"], stdout=subprocess.PIPE).stdout
+    return sum(int(Path(f"/proc/{int(each)}/schedstat").read_text().split()[0]) for each in pid.split())
+
+
 class Guest:
     """A shell in a running guest."""
 
@@ -78,12 +83,23 @@ class Guest:
             report = tracer.communicate("\n")[1]
         return [int(count) for count in re.findall(r"^(\d+),", report, re.MULTILINE)]
 
+    def accounting(self) -> str:
+        """On one CPU, the accountant's time is taken from the guest."""
+        before = accountant_ns()
+        ns = sum(self.time("", "spin").ns for _ in range(2))
+        share = (accountant_ns() - before) / ns
+        counts = self.count("", "spin")
+        exits = f", and {counts[1]} exits to user space in one spin" if counts else ""
+        return f"accounting alone: {share:.3%} of the guest's time (goal 0.1%){exits}"
+
     def close(self) -> None:
         self.process.communicate()
 
 
 def measure(pmu: str, rows: list[Row], tracing: bool) -> tuple[dict[str, Run], list[Run]]:
     guest = Guest(pmu)
+    if pmu != "kvm":
+        print(guest.accounting(), flush=True)
     alone = {job: guest.time("", job) for job in sorted({row.job for row in rows} - {"read"})}
     runs = [guest.time(row.perf, row.job) for row in rows]
     for row, run in zip(rows, runs):

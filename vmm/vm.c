@@ -90,6 +90,7 @@ static int create_machine(struct vm *vm, struct vpmu_error *error)
 		                 "(scripts/lab)");
 	vm->fd = kvm_create_vm(vm->kvm, config->pmu == VM_PMU_KVM, error);
 	if (vm->fd < 0 || memory_create(&vm->memory, vm->fd, config->memory, error) ||
+	    (config->pmu == VM_PMU_MODEL && package_trap_msrs(vm->fd, config->model, error)) ||
 	    KVM_CALL(vm->fd, KVM_CREATE_IRQCHIP, 0, error))
 		return -1;
 	/* Linux has the paravirtual clock, and a PIT is slow to take apart. */

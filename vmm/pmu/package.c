@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Every model's MSRs lie in the first 2048 of these three blocks. */
-static int trap_msrs(int vm, const struct vpmu_model *model, struct vpmu_error *error)
+int package_trap_msrs(int vm, const struct vpmu_model *model, struct vpmu_error *error)
 {
 	enum { BLOCKS = 3, BLOCK = 2048 };
 	static const uint32_t bases[BLOCKS] = { 0, 0xc0000000, 0xc0010000 };
@@ -56,7 +56,7 @@ int package_create(struct vm *vm, const struct code_map *code, struct vpmu_error
 
 	if (config->pmu != VM_PMU_MODEL)
 		return 0;
-	if (trap_msrs(vm->fd, config->model, error) || prepare_rdpmc(vm, code, error))
+	if (prepare_rdpmc(vm, code, error))
 		return -1;
 	/* Polling for a halted guest's next interrupt is run time, and the clock would count it as cycles. */
 	if (config->host->clock &&

@@ -16,6 +16,8 @@ struct package {
 	pthread_mutex_t uncore_lock;
 };
 
+/* Call it before the VM has an interrupt controller, after which it would wait out a grace period. */
+int package_trap_msrs(int vm, const struct vpmu_model *model, struct vpmu_error *error);
 /* Call it once the kernel is loaded and the VCPUs have threads. Without a model it does nothing. */
 int package_create(struct vm *vm, const struct code_map *code, struct vpmu_error *error);
 void package_destroy(struct package *package);
