@@ -31,10 +31,14 @@ def seconds_to_init(command: list[str]) -> float:
     return seconds
 
 
-def cpu_ms(pid: int) -> float:
-    return (
-        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
-    )
+def cpu_ms(pid: int, vcpus: bool = False) -> float:
+    """Of a process's VCPU threads, which run the guest too, or of all its others."""
+    tasks = [
+        task
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        if (task / "comm").read_text().startswith("vcpu") == vcpus
+    ]
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e6
 
 
 def private_mib(pid: int) -> float:
@@ -85,9 +89,8 @@ def measure_monitor() -> None:
     for cpus in (1, 8, 64):
         process, _ = launch([*command, str(cpus)], "ready")
         time.sleep(0.05)
-        print(
-            f"the monitor with {cpus} VCPUs: {cpu_ms(process.pid):.1f} CPU-ms, {private_mib(process.pid):.2f} MiB private"
-        )
+        print(f"{cpus} VCPUs: monitor {cpu_ms(process.pid):.1f} CPU-ms (goal 4),", end=" ")
+        print(f"VCPU threads {cpu_ms(process.pid, True):.1f}, {private_mib(process.pid):.2f} MiB private")
         running.append(process)
     for process in running:
         process.terminate()

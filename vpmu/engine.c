@@ -5,32 +5,10 @@
 /* Credited instructions bring an overflow nearer. The source hears of it after this many. */
 enum { CREDITS_PER_WATCH = 64 };
 
-static inline void add(struct vpmu_pmu *pmu, uint64_t slot, uint64_t events)
-{
-	struct counter *counter = &pmu->counters[slot];
-
-	counter->value += events;
-	if (counter->value > pmu->value_mask) {
-		counter->value &= pmu->value_mask;
-		pmu->overflowed |= BIT(slot);
-		pmu->unwatched |= BIT(slot);
-		pmu->pmi |= (pmu->interrupting & BIT(slot)) != 0;
-	}
-}
-
-static inline void update_one(struct vpmu_pmu *pmu, uint64_t slot)
-{
-	struct counter *counter = &pmu->counters[slot];
-	uint64_t now = counter->source->ops->read(counter->source, counter->handle);
-
-	add(pmu, slot, now - counter->base);
-	counter->base = now;
-}
-
 static void stop(struct vpmu_pmu *pmu, uint64_t slots)
 {
 	FOR_EACH_BIT(slot, slots & pmu->running)
-		update_one(pmu, slot);
+		engine_update(pmu, slot);
 	pmu->started &= ~slots;
 	pmu->running &= ~slots;
 }
@@ -73,20 +51,6 @@ void engine_start(struct vpmu_pmu *pmu)
 	pmu->started |= slots;
 	pmu->running = pmu->started & pmu->held;
 	pmu->unwatched |= slots;
-}
-
-uint64_t engine_read(struct vpmu_pmu *pmu, unsigned slot)
-{
-	if (pmu->running & BIT(slot))
-		update_one(pmu, slot);
-	return pmu->counters[slot].value;
-}
-
-void engine_write(struct vpmu_pmu *pmu, unsigned slot, uint64_t value)
-{
-	engine_read(pmu, slot); /* an overflow before the write still counts */
-	pmu->counters[slot].value = value & pmu->value_mask;
-	pmu->unwatched |= BIT(slot);
 }
 
 static uint64_t with_bit(uint64_t set, unsigned bit, bool on)
@@ -133,7 +97,7 @@ void engine_set_gate(struct vpmu_pmu *pmu, uint64_t gate)
 uint64_t engine_overflowed(struct vpmu_pmu *pmu)
 {
 	FOR_EACH_BIT(slot, pmu->running)
-		update_one(pmu, slot);
+		engine_update(pmu, slot);
 	return pmu->overflowed;
 }
 
@@ -146,7 +110,7 @@ void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring)
 	if (pmu->enabled & pmu->gate & ~pmu->started)
 		engine_start(pmu);
 	FOR_EACH_BIT(slot, pmu->instructions & pmu->running) {
-		add(pmu, slot, (pmu->counters[slot].event.rings & ring) != 0);
+		engine_add(pmu, slot, (pmu->counters[slot].event.rings & ring) != 0);
 		if (++pmu->credits % CREDITS_PER_WATCH == 0)
 			pmu->unwatched |= pmu->instructions;
 	}

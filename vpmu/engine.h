@@ -49,8 +49,42 @@ struct vpmu_pmu {
 	struct msr msrs[ENGINE_MSRS];
 };
 
-uint64_t engine_read(struct vpmu_pmu *pmu, unsigned slot);
-void engine_write(struct vpmu_pmu *pmu, unsigned slot, uint64_t value);
+/* These are here so that the commonest accesses make no call but the source's. */
+static inline void engine_add(struct vpmu_pmu *pmu, uint64_t slot, uint64_t events)
+{
+	struct counter *counter = &pmu->counters[slot];
+
+	counter->value += events;
+	if (counter->value > pmu->value_mask) {
+		counter->value &= pmu->value_mask;
+		pmu->overflowed |= BIT(slot);
+		pmu->unwatched |= BIT(slot);
+		pmu->pmi |= (pmu->interrupting & BIT(slot)) != 0;
+	}
+}
+
+static inline void engine_update(struct vpmu_pmu *pmu, uint64_t slot)
+{
+	struct counter *counter = &pmu->counters[slot];
+	uint64_t now = counter->source->ops->read(counter->source, counter->handle);
+
+	engine_add(pmu, slot, now - counter->base);
+	counter->base = now;
+}
+
+static inline uint64_t engine_read(struct vpmu_pmu *pmu, unsigned slot)
+{
+	if (pmu->running & BIT(slot))
+		engine_update(pmu, slot);
+	return pmu->counters[slot].value;
+}
+
+static inline void engine_write(struct vpmu_pmu *pmu, unsigned slot, uint64_t value)
+{
+	engine_read(pmu, slot); /* an overflow before the write still counts */
+	pmu->counters[slot].value = value & pmu->value_mask;
+	pmu->unwatched |= BIT(slot);
+}
 
 /* What a slot should count. With no rings it is disabled. */
 struct setup {

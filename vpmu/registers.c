@@ -13,6 +13,12 @@ static const struct msr *find(const struct vpmu_pmu *pmu, uint32_t number)
 	return place && pmu->msrs[place].number == number ? &pmu->msrs[place] : NULL;
 }
 
+static inline void retire(struct vpmu_pmu *pmu, unsigned ring)
+{
+	if (pmu->enabled & pmu->gate & (~pmu->started | pmu->instructions))
+		vpmu_pmu_retire(pmu, ring);
+}
+
 bool vpmu_pmu_has_msr(const struct vpmu_pmu *pmu, uint32_t msr)
 {
 	return find(pmu, msr);
@@ -80,7 +86,7 @@ bool vpmu_pmu_rdmsr(struct vpmu_pmu *pmu, uint32_t number, uint64_t *value)
 	if (!msr)
 		return false;
 	*value = read_msr(pmu, msr);
-	vpmu_pmu_retire(pmu, VPMU_KERNEL);
+	retire(pmu, VPMU_KERNEL);
 	return true;
 }
 
@@ -90,7 +96,7 @@ bool vpmu_pmu_wrmsr(struct vpmu_pmu *pmu, uint32_t number, uint64_t value)
 
 	if (!msr || (value & msr->faulting) || !write_msr(pmu, msr, value & msr->valid))
 		return false;
-	vpmu_pmu_retire(pmu, VPMU_KERNEL);
+	retire(pmu, VPMU_KERNEL);
 	return true;
 }
 
@@ -104,7 +110,7 @@ bool vpmu_pmu_rdpmc(struct vpmu_pmu *pmu, uint32_t selector, unsigned ring, uint
 		return false;
 	*value =
 		engine_read(pmu, fixed ? VPMU_FIRST_FIXED + index : index) & (fast ? UINT32_MAX : UINT64_MAX);
-	vpmu_pmu_retire(pmu, ring);
+	retire(pmu, ring);
 	return true;
 }
 
