@@ -22,6 +22,7 @@ DRIVERS = {
     "k8": "AMD PMU driver",
     "fam10h": "AMD PMU driver",
     "zen": "core perfctr, AMD PMU driver",
+    "zen-legacy": "AMD PMU driver",
 }
 GUESTS = [("", kernel, model) for kernel in ("6.1", "6.12") for model in ("arch", "zen")]
 GUESTS += [("", "6.12", model) for model in DRIVERS if model not in ("arch", "zen")]
