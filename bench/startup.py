@@ -10,7 +10,7 @@ BUILD = Path(shutil.which("vpmu") or ".").parent
 KERNEL = os.environ.get("KERNEL") or str(
     max(Path("/boot").glob("vmlinuz-*"), key=lambda path: [int(n) for n in re.findall(r"\d+", path.name)])
 )
-QUIET = "console=ttyS0 quiet panic=-1"
+QUIET = "console=ttyS0 quiet panic=-1 cryptomgr.notests"  # as vpmu boots it
 
 
 def launch(command: list[str], word: str) -> tuple["subprocess.Popen[str]", float]:

@@ -88,6 +88,17 @@ def test_interrupt_reaches_the_command_and_nothing_stays(lab):
     assert result.out == "caught\n3\n"
 
 
+def test_a_disk_boots_and_keeps_what_was_written(lab, here):
+    made = here.run(
+        """mkdir -p root/sbin root/dev; cp /bin/busybox root; install init root/sbin
+        /sbin/mkfs.ext4 -q -d root disk 8M""",
+        files={"init": "#!/busybox sh\necho kept-$((6 * 7)) >/file; /busybox sync; /busybox poweroff -f\n"},
+    )
+    disk = (made.directory / "disk").read_bytes()
+    result = lab.run("vpmu run --kernel /boot/elf-6.12 --disk disk --append quiet", files={"disk": disk})
+    assert "kept-42" in result.read("disk")
+
+
 def test_own_initrd_gets_the_console_and_no_host_files(lab):
     result = lab.run(
         """mkdir root; cp /bin/busybox root; install init root
