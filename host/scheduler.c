@@ -299,7 +299,11 @@ static void observe(struct seat *seat, const struct standing *standing, uint64_t
 	seat->references = references;
 	if (references)
 		seat->occupancy = standing->occupancy;
-	seat->migrant.appetite = MAX(appetite, (double)seat->floor_bytes / (double)standing->cache_bytes);
+	/* A curve understates the need of a VCPU whose first lines the host filled for it, by clearing its
+	 * pages. */
+	int64_t least_bytes = MAX(appetite > 0 ? standing->occupancy : 0, (int64_t)seat->floor_bytes);
+
+	seat->migrant.appetite = MAX(appetite, (double)least_bytes / (double)standing->cache_bytes);
 	if (!seat->migrant.is_confined)
 		seat->migrant.domain = standing->cache;
 	if (seat->ward)

@@ -49,7 +49,7 @@ def test_a_neighbour_cannot_take_a_budget(lab, abuse):
     result = run(
         lab,
         f"""load b '{abuse}' --rt 3ms/7ms
-        load a 'spin budget=4000 lead=40 ms=200' --rt 4ms/10ms {RECORD}
+        load a 'spin budget=4000 lead=20 ms=140' --rt 4ms/10ms {RECORD}
         hog; finish a""",
     )
     assert share(result.read("a")) > 0.385 and figures(result.read("a"))["short"] == 0
@@ -157,8 +157,8 @@ def test_hungry_guests_get_a_cache_each_and_stay(labs):
     result = run(
         labs("--cpus 2 --domains 2"),
         """load light 'job kib=64'; light=$!
-        load a 'walk kib=3072 think=2' --pin 1; load b 'walk kib=3072 think=2' --report report.csv; b=$!
-        nap 0.7; cat /proc/{$b,$light}/task/*/status | grep -E '^(Name|Cpus_allowed_list)'; kill $b; wait $b || true""",
+        load a 'walk kib=3072 think=2' --pin 1; load b 'walk kib=6144' --report report.csv; b=$!
+        nap 0.6; cat /proc/{$b,$light}/task/*/status | grep -E '^(Name|Cpus_allowed_list)'; kill $b; wait $b || true""",
     )
     assert re.findall(r"vcpu0\nCpus_allowed_list:\s(\S+)", result.out) == ["0", "0-1"]
     assert {row["cache"] for row in rows(result.read("report.csv"), "b")[3:]} == {"0"}
