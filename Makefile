@@ -66,6 +66,6 @@ $(BUILD)/library-bench: $(OBJ)/bench/library.o $(LIBVPMU)
 clean:
 	rm -rf $(BUILD)
 
-include guest-tests/rules.mk tests/rules.mk packaging/rules.mk
+include guest-tests/rules.mk tests/rules.mk tests/fuzz/rules.mk packaging/rules.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

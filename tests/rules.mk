@@ -21,7 +21,7 @@ units: $(UNITS)
 unit: units
 	@$(PYTEST) tests/test_unit.py $(TESTS)
 
-test: all guests units
+test: all guests units fuzzers
 	@scripts/packages run lab && scripts/lab.d/prepare >/dev/null
 	@$(PYTEST) --numprocesses=auto --maxprocesses=6 --dist=loadgroup $(TESTS)
 
