@@ -52,7 +52,7 @@ static void examine_counters(void)
 	char paranoid[16], watchdog[16];
 	enum vpmu_access access = vpmu_host_probe(&host, METER_RESERVED_COUNTERS, &error);
 	size_t cache_count = caches_find(caches);
-	int whole_cpu = meter_open_cpu(&host, sched_getcpu());
+	int whole_cpu = meter_open_cpu(&host, sched_getcpu(), false);
 
 	read_text("/proc/sys/kernel/nmi_watchdog", watchdog, sizeof watchdog);
 	if (access == VPMU_ACCESS_OK)

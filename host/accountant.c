@@ -180,6 +180,7 @@ static void welcome(struct accountant *self, int listener)
 {
 	int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
+	setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ sizeof(struct snapshot) }, sizeof(int));
 	if (socket >= 0 && self->count < MAX_CLIENTS && account_peer_is_us(socket))
 		self->clients[self->count++] = (struct client){ .socket = socket };
 	else

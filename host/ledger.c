@@ -36,6 +36,8 @@ struct ledger {
 	size_t counted_cpus; /* 0 without the right to count the whole host */
 	/* Guests' misses that were read before the CPU-wide count that includes them. */
 	double early_misses[MAX_CACHES];
+	bool gives_way; /* an attached guest may want every counter, and KVM would not say that it lacked one
+	                 */
 	uint64_t updated_ns, measured_ns, retried_ns, next_id;
 	size_t count, metered;
 	struct account *accounts[MAX_ROWS]; /* in the order of their IDs */
@@ -73,7 +75,8 @@ static void open_cpu_meters(struct ledger *ledger)
 				continue;
 			struct meter *meter = &ledger->cpus[ledger->counted_cpus];
 
-			meter->fd = meter_open_cpu(&ledger->machine.host, cpu);
+			*meter = (struct meter){ .fd = meter_open_cpu(&ledger->machine.host, cpu,
+				                                      !ledger->gives_way) };
 			if (meter->fd < 0) {
 				close_cpu_meters(ledger);
 				return;
@@ -185,6 +188,11 @@ uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int 
 	uint64_t first_id = ledger->next_id;
 
 	ledger_update(ledger);
+	if (guest->is_attached && !ledger->gives_way) {
+		ledger->gives_way = true;
+		close_cpu_meters(ledger);
+		open_cpu_meters(ledger);
+	}
 	for (uint32_t vcpu = 0; vcpu < guest->vcpus; vcpu++) {
 		struct account *account = open_account(ledger, guest->name, vcpu);
 
@@ -319,8 +327,12 @@ static void read_host(struct ledger *ledger, uint64_t elapsed_ns)
 	struct tally all[MAX_CACHES] = { 0 };
 	double rest[MAX_CACHES] = { 0 };
 
-	for (size_t i = 0; i < ledger->counted_cpus; i++)
-		tally_add(&all[ledger->cache_of_meter[i]], meter_advance(&ledger->cpus[i], elapsed_ns));
+	for (size_t i = 0; i < ledger->counted_cpus; i++) {
+		struct tally tally = meter_advance(&ledger->cpus[i], elapsed_ns);
+
+		tally.count = (uint64_t)MAX(tally_estimate(tally), 0);
+		tally_add(&all[ledger->cache_of_meter[i]], tally);
+	}
 	for (size_t cache = 0; cache < ledger->machine.cache_count; cache++)
 		rest[cache] = (double)all[cache].count - ledger->early_misses[cache];
 	take_out_guests(ledger, false, rest);
@@ -332,7 +344,9 @@ static void read_host(struct ledger *ledger, uint64_t elapsed_ns)
 		/* Reading takes far less time than filling a cache, so a larger gap has some other cause. */
 		ledger->early_misses[cache] =
 			MIN(MAX(-rest[cache], 0), ledger->tenancy.domains[cache].lines / 16);
-		all[cache].count = (uint64_t)host->occupant.misses;
+		/* The books keep what was counted, and scale it themselves. */
+		all[cache].count = (uint64_t)(host->occupant.misses * (double)all[cache].running /
+		                              (double)MAX(all[cache].enabled, 1));
 		book(&host->standing, METER_MISSES, all[cache]);
 	}
 }

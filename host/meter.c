@@ -35,9 +35,9 @@ int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS]
 	return 0;
 }
 
-int meter_open_cpu(const struct vpmu_host *host, int cpu)
+int meter_open_cpu(const struct vpmu_host *host, int cpu, bool pinned)
 {
-	return vpmu_host_open(host, &events[METER_MISSES], VPMU_OPEN_PINNED, -1, cpu);
+	return vpmu_host_open(host, &events[METER_MISSES], pinned ? VPMU_OPEN_PINNED : 0, -1, cpu);
 }
 
 struct tally meter_advance(struct meter *meter, uint64_t elapsed_ns)

@@ -31,7 +31,7 @@ int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS]
 /* Opens one of them. Returns -1 with errno on failure. */
 int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind);
 /* Opens a meter of all the misses of one CPU. Returns -1 with errno on failure. */
-int meter_open_cpu(const struct vpmu_host *host, int cpu);
+int meter_open_cpu(const struct vpmu_host *host, int cpu, bool pinned);
 /* Returns what has been counted since the last call, which was elapsed_ns ago. */
 struct tally meter_advance(struct meter *meter, uint64_t elapsed_ns);
 

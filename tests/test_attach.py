@@ -80,7 +80,7 @@ def test_the_guests_own_counters_are_undisturbed(lab):
         lines() { (($(wc -l <console) >= $1)); }; await lines $(($(wc -l <console) + 3)); cat console""",
     )
     counts = [line.split() for line in result.out.splitlines()[1:-1]]
-    assert all(abs(int(count) - 1e7) < 1e4 for line in counts for count in line[:5])
+    assert all(abs(int(count) - 1e7) < 1e4 for line in counts for count in line)
 
 
 DOMAIN = """<domain type='kvm'>

@@ -8,6 +8,7 @@
 #include "vmm/command/virtiofsd.h"
 #include "vmm/cpuid.h"
 #include "vmm/devices/virtio.h"
+#include "vmm/init/protocol.h"
 #include "vmm/terminal.h"
 #include "vmm/vcpu.h"
 
@@ -100,9 +101,11 @@ static int create_machine(struct vm *vm, struct vpmu_error *error)
 static int create_devices(struct vm *vm, const struct share *share, struct vpmu_error *error)
 {
 	/* The relay comes first: the guest's first process looks for it on virtio device 0. */
-	if (vm->config->command &&
-	    (!(vm->relay = relay_create(vm, error)) || !(vm->virtiofsd = virtiofsd_start(share, error)) ||
-	     virtio_fs_create(vm, vm->virtiofsd, error)))
+	if (vm->config->command && (!(vm->relay = relay_create(vm, error)) ||
+	                            !(vm->cached_files = virtiofsd_start(share, true, error)) ||
+	                            !(vm->live_files = virtiofsd_start(share, false, error)) ||
+	                            virtio_fs_create(vm, vm->cached_files, SHARE_TAG_CACHED, error) ||
+	                            virtio_fs_create(vm, vm->live_files, SHARE_TAG_LIVE, error)))
 		return -1;
 	return vm->config->disk ? virtio_blk_create(vm, vm->config->disk, error) : 0;
 }
@@ -242,7 +245,8 @@ void vm_destroy(struct vm *vm)
 		kvm_destroy_cpu(&vm->vcpus[i].cpu);
 	pci_destroy(&vm->pci);
 	serial_destroy(&vm->serial);
-	virtiofsd_stop(vm->virtiofsd);
+	virtiofsd_stop(vm->cached_files);
+	virtiofsd_stop(vm->live_files);
 	close_fd(&vm->fd);
 	memory_destroy(&vm->memory);
 	close_fd(&vm->kvm);

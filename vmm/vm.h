@@ -24,7 +24,7 @@ struct vm {
 	struct serial serial;
 	struct pci_bus pci;
 	struct relay *relay; /* NULL without a command */
-	struct virtiofsd *virtiofsd;
+	struct virtiofsd *cached_files, *live_files;
 
 	/* The first call of vm_finish or vm_fail decides the outcome, and makes `stopped` readable. */
 	atomic_bool stopping;

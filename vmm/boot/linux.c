@@ -14,8 +14,8 @@
 enum { SECTOR = 512, ENTRY_64 = 0x200, FIRST_64_BIT_VERSION = 0x20c, E820_RAM = 1, UNKNOWN_LOADER = 0xff };
 
 /*
- * A panic reboots at once, and warmly, which leaves a mark that tells it from an ordinary reboot. The ciphers'
- * self-tests are a sixth of a boot, and FIPS mode runs them regardless.
+ * A panic reboots at once, and warmly, which leaves a mark that tells it from an ordinary reboot. The
+ * ciphers' self-tests are a sixth of a boot, and FIPS mode runs them regardless.
  */
 #define ARGUMENTS "console=ttyS0 panic=-1 reboot=panic_warm cryptomgr.notests"
 #define FOR_COMMAND " quiet"

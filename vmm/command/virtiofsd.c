@@ -53,7 +53,8 @@ static int connect_first(int *listener)
 	return client;
 }
 
-static _Noreturn void become_virtiofsd(const char *program, const struct share *share, int listener, int log)
+static _Noreturn void become_virtiofsd(const char *program, const struct share *share, bool cached,
+                                       int listener, int log)
 {
 	struct vpmu_error error;
 	sigset_t none;
@@ -69,14 +70,15 @@ static _Noreturn void become_virtiofsd(const char *program, const struct share *
 	closefrom(LISTENER_FD + 1);
 	if (share_enter(share, &error) == 0) {
 		execl(program, program, "--fd=3", "--rlimit-nofile=0", "-o", "source=" SHARE_ROOT, "-o",
-		      "log_level=err", "-o", "announce_submounts", "-o", "modcaps=-mknod:-setfcap", NULL);
+		      "log_level=err", "-o", cached ? "cache=always" : "cache=auto", "-o",
+		      "announce_submounts", "-o", "modcaps=-mknod:-setfcap", NULL);
 		vpmu_fail(&error, "cannot run %s: %m", program);
 	}
 	dprintf(STDERR_FILENO, "%s\n", error.text);
 	_exit(EXIT_FAILURE);
 }
 
-struct virtiofsd *virtiofsd_start(const struct share *share, struct vpmu_error *error)
+struct virtiofsd *virtiofsd_start(const struct share *share, bool cached, struct vpmu_error *error)
 {
 	const char *program = virtiofsd_find(error);
 	struct virtiofsd *server = program ? malloc(sizeof *server) : NULL;
@@ -89,7 +91,7 @@ struct virtiofsd *virtiofsd_start(const struct share *share, struct vpmu_error *
 		server->pid = server->socket < 0 || pipe2(log, O_CLOEXEC | O_NONBLOCK) ? -1 : fork();
 		server->log = log[0];
 		if (server->pid == 0)
-			become_virtiofsd(program, share, listener, log[1]);
+			become_virtiofsd(program, share, cached, listener, log[1]);
 		close_fd(&listener);
 		close_fd(&log[1]);
 	}

@@ -68,6 +68,6 @@ void virtio_complete(struct virtio *device, unsigned queue, const struct request
 struct virtiofsd;
 
 int virtio_blk_create(struct vm *vm, const char *path, struct vpmu_error *error);
-int virtio_fs_create(struct vm *vm, struct virtiofsd *server, struct vpmu_error *error);
+int virtio_fs_create(struct vm *vm, struct virtiofsd *server, const char *tag, struct vpmu_error *error);
 
 #endif

@@ -5,13 +5,13 @@
 #include "base/io.h"
 #include "base/macros.h"
 #include "vmm/command/virtiofsd.h"
-#include "vmm/init/protocol.h"
 #include "vmm/vm.h"
 
 #include <errno.h>
 #include <linux/vhost_types.h>
 #include <linux/virtio_fs.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -177,14 +177,15 @@ static const struct virtio_ops file_system_ops = {
 	.destroy = destroy,
 };
 
-int virtio_fs_create(struct vm *vm, struct virtiofsd *server, struct vpmu_error *error)
+int virtio_fs_create(struct vm *vm, struct virtiofsd *server, const char *tag, struct vpmu_error *error)
 {
 	struct file_system *fs = calloc(1, sizeof *fs);
 
 	if (!fs)
 		return vpmu_fail(error, "no memory for the shared files; free some");
 	fs->server = server;
-	fs->config = (struct virtio_fs_config){ .tag = SHARE_TAG, .num_request_queues = QUEUES - 1 };
+	fs->config = (struct virtio_fs_config){ .num_request_queues = QUEUES - 1 };
+	memcpy(fs->config.tag, tag, strlen(tag));
 	fs->device.ops = &file_system_ops;
 	fs->device.features = BIT(VIRTIO_RING_F_INDIRECT_DESC) | BIT(VIRTIO_RING_F_EVENT_IDX);
 	fs->device.config = &fs->config;

@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define STAGE INIT_DIRECTORY "/mount"
+#define LIVE_STAGE INIT_DIRECTORY "/live"
 
 int mount_system(struct vpmu_error *error)
 {
@@ -30,7 +31,7 @@ int mount_system(struct vpmu_error *error)
 		{ "fd/1", "/dev/stdout" },
 		{ "fd/2", "/dev/stderr" },
 	};
-	static const char *const scratch[] = { "/tmp", "/run", "/var/tmp", STAGE };
+	static const char *const scratch[] = { "/tmp", "/run", "/var/tmp", STAGE, LIVE_STAGE };
 
 	for (size_t i = 0; i < COUNT_OF(mounts); i++) {
 		mkdir(mounts[i].path, 0755);
@@ -49,12 +50,12 @@ int mount_system(struct vpmu_error *error)
 	return 0;
 }
 
-static int mount_share(const char *path)
+static int mount_share(const char *stage, const char *path)
 {
 	char source[sizeof STAGE + PATH_MAX], link[PATH_MAX] = { 0 };
 	struct stat status;
 
-	snprintf(source, sizeof source, STAGE "%s", path);
+	snprintf(source, sizeof source, "%s%s", stage, path);
 	if (readlink(source, link, sizeof link - 1) > 0 && symlink(link, path) == 0)
 		return 0;
 	if (stat(source, &status))
@@ -70,13 +71,14 @@ int mount_shares(const struct job *job, struct vpmu_error *error)
 		if (strncmp(*variable, "HOME=/", 6) == 0 || strncmp(*variable, "TMPDIR=/", 8) == 0)
 			make_mount_point(strchr(*variable, '/'), true);
 	}
-	if (mount(SHARE_TAG, STAGE, "virtiofs", 0, NULL))
+	if (mount(SHARE_TAG_CACHED, STAGE, "virtiofs", 0, NULL) ||
+	    mount(SHARE_TAG_LIVE, LIVE_STAGE, "virtiofs", 0, NULL))
 		return vpmu_fail(
 			error,
 			"cannot mount the host's files: %m; use a kernel with virtio-fs, with its modules "
 			"in /lib/modules or in lib/modules beside its boot directory");
 	for (char **path = job->shares; *path; path++)
-		if (mount_share(*path))
+		if (mount_share(strcmp(*path, job->directory[0]) ? STAGE : LIVE_STAGE, *path))
 			return vpmu_fail(error, "cannot mount the host's %s: %m; check its permissions",
 			                 *path);
 	return 0;

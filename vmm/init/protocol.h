@@ -8,7 +8,9 @@
 #define INIT_DIRECTORY "/.vpmu"
 #define INIT_PATH INIT_DIRECTORY "/init"
 #define JOB_PATH INIT_DIRECTORY "/job"
-#define SHARE_TAG "vpmu"
+/* The same tree twice: cached for good, for programs, and checked at each open, for the current directory. */
+#define SHARE_TAG_CACHED "vpmu"
+#define SHARE_TAG_LIVE "vpmu-live"
 
 /* The job is a run of records: one of these letters, then text, then a NUL. */
 enum job_record {
