@@ -15,8 +15,9 @@ pid_t domain_find(const char *name, struct vpmu_error *error)
 #include "host/foreign.h"
 #include "host/threads.h"
 
+#include "base/lazy.h"
 #include <dirent.h>
-#include <dlfcn.h>
+
 #include <libvirt/libvirt.h>
 #include <libvirt/virterror.h>
 #include <stdio.h>
@@ -25,7 +26,7 @@ pid_t domain_find(const char *name, struct vpmu_error *error)
 
 /* It is loaded on demand: with its dozens of libraries, it would slow the start of every other command. */
 #define LIBRARY "libvirt.so.0"
-#define CALL(library, function, ...) ((__typeof__(&(function)))dlsym(library, #function))(__VA_ARGS__)
+#define CALL(library, function, ...) LAZY(library, function)(__VA_ARGS__)
 
 static void keep_quiet(void *context, virErrorPtr error)
 {

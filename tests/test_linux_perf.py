@@ -130,6 +130,10 @@ def test_four_vcpus_on_one_cpu_count_their_own_work(lab):
     assert counts[0] == pytest.approx(1e8, rel=1e-3)
 
 
+def test_plain_perf_stat_needs_no_warning(lab):
+    assert "vpmu:" not in lab.run("vpmu run -- perf stat true").err
+
+
 @pytest.mark.parametrize("pmu, wanted", [("kvm", pytest.approx(1e8, rel=1e-3)), ("none", "<not supported>")])
 def test_baselines(lab, pmu, wanted):
     result = lab.run(f"vpmu run --pmu {pmu} -- perf stat -x, -e instructions:u workload loop 10000000")

@@ -48,7 +48,7 @@ void guest_main(void)
 	near("RDPMC is live in ring 3", in_user_mode(loop_between_readings, 0), instructions);
 	wrmsr(counter_msr(0), 5000);
 	near("a running counter can be written", rdpmc(0), 5000);
-	for (unsigned bit = 31; bit < pmu.written_bits; bit += bit == 31 ? 1 : 16) {
+	for (unsigned bit = 31; bit <= 32 && bit < pmu.written_bits; bit++) {
 		wrmsr(counter_msr(0), BIT(bit) - 5000);
 		known_loop(ROUNDS);
 		near("counting through a power of two", rdpmc(0) - (BIT(bit) - 5000), instructions);

@@ -185,7 +185,7 @@ int virtio_fs_create(struct vm *vm, struct virtiofsd *server, const char *tag, s
 		return vpmu_fail(error, "no memory for the shared files; free some");
 	fs->server = server;
 	fs->config = (struct virtio_fs_config){ .num_request_queues = QUEUES - 1 };
-	memcpy(fs->config.tag, tag, strlen(tag));
+	strncpy((char *)fs->config.tag, tag, sizeof fs->config.tag - 1);
 	fs->device.ops = &file_system_ops;
 	fs->device.features = BIT(VIRTIO_RING_F_INDIRECT_DESC) | BIT(VIRTIO_RING_F_EVENT_IDX);
 	fs->device.config = &fs->config;

@@ -26,19 +26,11 @@ static const struct known_event common_events[] = {
 
 /* K8's L2 is its last level. */
 static const struct known_event k8_events[] = {
-	{ 0x0041, VPMU_L1D_MISSES },
-	{ 0x0141, VPMU_L1D_MISSES },
-	{ 0x077d, VPMU_LLC_REFERENCES },
-	{ 0x077e, VPMU_LLC_MISSES },
-	{ 0x037d, VPMU_LLC_REFERENCES },
-	{ 0x037e, VPMU_LLC_MISSES },
-	{ 0x0046, VPMU_DTLB_MISSES },
-	{ 0x0746, VPMU_DTLB_MISSES },
-	{ 0x0084, VPMU_ITLB_REFILLS },
-	{ 0x0085, VPMU_ITLB_MISSES },
-	{ 0x0385, VPMU_ITLB_MISSES },
-	{ 0x07e0, VPMU_DRAM_ACCESSES },
-	{ 0 },
+	{ 0x0041, VPMU_L1D_MISSES },      { 0x0141, VPMU_L1D_MISSES },     { 0x077d, VPMU_LLC_REFERENCES },
+	{ 0x077e, VPMU_LLC_MISSES },      { 0x037d, VPMU_LLC_REFERENCES }, { 0x037e, VPMU_LLC_MISSES },
+	{ 0x0046, VPMU_DTLB_MISSES },     { 0x0746, VPMU_DTLB_MISSES },    { 0x0084, VPMU_ITLB_REFILLS },
+	{ 0x0085, VPMU_ITLB_MISSES },     { 0x0385, VPMU_ITLB_MISSES },    { 0x00d0, VPMU_FRONT_END_STALLS },
+	{ 0x00d1, VPMU_BACK_END_STALLS }, { 0x07e0, VPMU_DRAM_ACCESSES },  { 0 },
 };
 
 static const struct known_event fam10h_events[] = {
@@ -62,6 +54,8 @@ static const struct known_event fam10h_events[] = {
 	{ L3_EVENT(0xe1, 0xf4), VPMU_LLC_STORE_MISSES },
 	{ L3_EVENT(0xe2, 0xff), VPMU_L2_EVICTIONS },
 	{ L3_EVENT(0xe3, 0xff), VPMU_LLC_EVICTIONS },
+	{ 0x00d0, VPMU_FRONT_END_STALLS },
+	{ 0x00d1, VPMU_BACK_END_STALLS },
 	{ 0x3fe0, VPMU_DRAM_ACCESSES },
 	{ 0xb8e9, VPMU_NODE_LOADS },
 	{ 0x98e9, VPMU_NODE_LOAD_MISSES },
@@ -69,10 +63,21 @@ static const struct known_event fam10h_events[] = {
 };
 
 static const struct known_event zen_events[] = {
-	{ 0x0129, VPMU_L1D_LOADS },     { 0x0229, VPMU_L1D_STORES },  { 0xc860, VPMU_L1D_MISSES },
-	{ 0xff60, VPMU_L2_REFERENCES }, { 0x0964, VPMU_L2_MISSES },   { 0x5e44, VPMU_LLC_REFERENCES },
-	{ 0x5c44, VPMU_LLC_MISSES },    { 0xf045, VPMU_DTLB_MISSES }, { 0x0084, VPMU_ITLB_REFILLS },
-	{ 0xff85, VPMU_ITLB_MISSES },   { 0x0000, VPMU_NOTHING },     { 0 },
+	{ 0x0129, VPMU_L1D_LOADS },
+	{ 0x0229, VPMU_L1D_STORES },
+	{ 0xc860, VPMU_L1D_MISSES },
+	{ 0xff60, VPMU_L2_REFERENCES },
+	{ 0x0964, VPMU_L2_MISSES },
+	{ 0x5e44, VPMU_LLC_REFERENCES },
+	{ 0x5c44, VPMU_LLC_MISSES },
+	{ 0xf045, VPMU_DTLB_MISSES },
+	{ 0x0084, VPMU_ITLB_REFILLS },
+	{ 0xff85, VPMU_ITLB_MISSES },
+	{ 0x00a9, VPMU_FRONT_END_STALLS },
+	{ 0x0287, VPMU_FRONT_END_STALLS },
+	{ 0x0187, VPMU_BACK_END_STALLS },
+	{ 0x0000, VPMU_NOTHING },
+	{ 0 },
 };
 
 /* The northbridge's events share the core's counters. */
