@@ -65,7 +65,7 @@ int main(void)
 
 	signal(SIGUSR1, SIG_IGN);
 	if (vpmu_host_probe(&host, 1, &error) != VPMU_ACCESS_OK ||
-	    !(source = vpmu_perf_source(&host, SIGUSR1, (struct vpmu_listener){ ignore, NULL }, &error)) ||
+	    !(source = vpmu_perf_source(&host, SIGUSR1, (struct vpmu_listener){ .doubt = ignore }, &error)) ||
 	    !(pmu = vpmu_pmu_create(vpmu_model_find("skylake"), source, NULL, &error)))
 		return fprintf(stderr, "%s\n", error.text) != 0;
 	int meter = vpmu_host_open(&host,

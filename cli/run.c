@@ -131,6 +131,11 @@ static int parse(struct run *run, int argc, char **argv, struct vpmu_error *erro
 	return 0;
 }
 
+static int lend(void *context, pid_t thread, const struct vpmu_event *event)
+{
+	return member_lend(((struct run *)context)->member, thread, event);
+}
+
 static void on_doubt(void *context, unsigned vcpu, enum vpmu_doubt doubt, const char *event)
 {
 	static const struct {
@@ -205,6 +210,7 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 		        .pmu = VM_PMU_MODEL,
 		        .host = &run.host,
 		        .doubt = on_doubt,
+		        .lend = lend,
 		        .context = &run },
 		.automatic = true,
 	};

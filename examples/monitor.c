@@ -143,7 +143,7 @@ int main(void)
 
 	MUST(sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = wake }, NULL));
 	struct vpmu_source *source =
-		vpmu_perf_source(&host, SIGUSR1, (struct vpmu_listener){ doubt, NULL }, &error);
+		vpmu_perf_source(&host, SIGUSR1, (struct vpmu_listener){ .doubt = doubt }, &error);
 	struct vpmu_pmu *pmu = source ? vpmu_pmu_create(model, source, NULL, &error) : NULL;
 
 	if (!pmu)

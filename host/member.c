@@ -308,3 +308,13 @@ void member_leave(struct member *member)
 	free(member->sampler);
 	free(member);
 }
+
+int member_lend(const struct member *member, pid_t thread, const struct vpmu_event *event)
+{
+	if (event->meaning == VPMU_LLC_MISSES && event->rings == (VPMU_USER | VPMU_KERNEL) &&
+	    !event->modifiers)
+		FOR_EACH_BIT(vcpu, member->metered)
+			if (member->guest.threads[vcpu] == thread)
+				return member->meters[vcpu][METER_MISSES];
+	return -1;
+}

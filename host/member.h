@@ -24,4 +24,7 @@ bool member_note(struct member *member, uint32_t vcpu, const char *word);
 /* Records the last interval, and leaves. */
 void member_leave(struct member *member);
 
+/* Returns the meter that counts an event on a VCPU's thread all the time, or -1. The member keeps it. */
+int member_lend(const struct member *member, pid_t thread, const struct vpmu_event *event);
+
 #endif

@@ -72,6 +72,10 @@ def test_too_few_host_counters_are_shared_and_scaled(lab, when):
     assert "scaled" in result.err and "scaled:branches" in result.read("report.csv")
 
 
+def test_guest_and_accounting_share_the_miss_counter(lab):
+    assert not run_guest(lab, "sharing --pmu k8", before=f"{HOG}hog 1").err
+
+
 def test_with_no_host_counter_left_the_count_is_flagged(lab):
     result = lab.run(f"{HOG}hog 6; {RUN}steady --pmu k8 --report report.csv")
     assert "instructions is too low" in result.err and "lost:instructions" in result.read("report.csv")

@@ -22,6 +22,8 @@ struct vm_config {
 	const struct vpmu_host *host;
 	/* Called on a VCPU's thread, the first time that each doubt about each event arises there. */
 	void (*doubt)(void *context, unsigned vcpu, enum vpmu_doubt doubt, const char *event);
+	/* Optional, as the listener's of that name. */
+	int (*lend)(void *context, pid_t thread, const struct vpmu_event *event);
 	void *context;
 };
 

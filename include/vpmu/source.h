@@ -5,6 +5,7 @@
 #ifndef VPMU_SOURCE_H
 #define VPMU_SOURCE_H
 
+#include <sys/types.h>
 #include <vpmu/event.h>
 
 struct vpmu_source;
@@ -52,6 +53,11 @@ enum vpmu_doubt {
 struct vpmu_listener {
 	void (*doubt)(void *context, enum vpmu_doubt doubt, const struct vpmu_event *event);
 	void *context;
+	/*
+	 * Optional. Returns a pinned descriptor from vpmu_host_open that already counts the event on the
+	 * thread, or -1. The source shares it for as long as it needs no wake-ups from it.
+	 */
+	int (*lend)(void *context, pid_t thread, const struct vpmu_event *event);
 };
 
 #endif

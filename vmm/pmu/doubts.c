@@ -24,8 +24,15 @@ static void pass_on(void *context, enum vpmu_doubt doubt, const struct vpmu_even
 	doubts->config->doubt(doubts->config->context, doubts->vcpu, doubt, name);
 }
 
+static int lend(void *context, pid_t thread, const struct vpmu_event *event)
+{
+	const struct vm_config *config = ((const struct doubts *)context)->config;
+
+	return config->lend ? config->lend(config->context, thread, event) : -1;
+}
+
 struct vpmu_listener doubts_listener(struct doubts *doubts, const struct vm_config *config, unsigned vcpu)
 {
 	*doubts = (struct doubts){ .config = config, .vcpu = vcpu };
-	return (struct vpmu_listener){ pass_on, doubts };
+	return (struct vpmu_listener){ pass_on, doubts, lend };
 }

@@ -13,6 +13,29 @@ void channel_doubt(const struct channel *channel, enum vpmu_doubt doubt)
 	channel->owner.listener.doubt(channel->owner.listener.context, doubt, &channel->event);
 }
 
+static void map_page(struct channel *channel)
+{
+	void *page = channel->loose || !channel->owner.signal
+	                     ? MAP_FAILED
+	                     : mmap(NULL, PAGE, PROT_READ, MAP_SHARED, channel->fd, 0);
+
+	channel->page = page == MAP_FAILED ? NULL : page;
+}
+
+static bool borrow(struct channel *channel)
+{
+	const struct vpmu_listener *lender = &channel->owner.listener;
+	int fd = lender->lend ? lender->lend(lender->context, channel->owner.thread, &channel->event) : -1;
+
+	channel->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	channel->borrowed = channel->fd >= 0;
+	if (channel->borrowed) {
+		channel->loose = false;
+		map_page(channel);
+	}
+	return channel->borrowed;
+}
+
 static bool open_event(struct channel *channel)
 {
 	const struct channel_owner *owner = &channel->owner;
@@ -31,9 +54,7 @@ static bool open_event(struct channel *channel)
 	fcntl(channel->fd, F_SETOWN_EX, &(struct f_owner_ex){ F_OWNER_TID, owner->thread });
 	fcntl(channel->fd, F_SETSIG, owner->signal);
 	fcntl(channel->fd, F_SETFL, O_ASYNC);
-	void *page = channel->loose ? MAP_FAILED : mmap(NULL, PAGE, PROT_READ, MAP_SHARED, channel->fd, 0);
-
-	channel->page = page == MAP_FAILED ? NULL : page;
+	map_page(channel);
 	return true;
 }
 
@@ -41,7 +62,7 @@ bool channel_open(struct channel *channel, const struct channel_owner *owner, co
                   bool loose)
 {
 	*channel = (struct channel){ .event = *event, .owner = *owner, .loose = loose };
-	if (!open_event(channel))
+	if (!borrow(channel) && !open_event(channel))
 		return false;
 	if (vpmu_host_backing(owner->host, event) == VPMU_BACKING_APPROXIMATE)
 		channel_doubt(channel, VPMU_DOUBT_APPROXIMATE);
@@ -57,6 +78,7 @@ void channel_close(struct channel *channel)
 	close(channel->fd);
 	channel->page = NULL;
 	channel->fd = -1;
+	channel->borrowed = false;
 }
 
 /* The clock that pthread_getcpuclockid gives, made from the thread's ID. */
@@ -73,7 +95,8 @@ void channel_mark(struct channel *channel)
 
 void channel_enable(struct channel *channel, bool enabled)
 {
-	ioctl(channel->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+	if (!channel->borrowed)
+		ioctl(channel->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 bool channel_read(struct channel *channel)
@@ -84,7 +107,7 @@ bool channel_read(struct channel *channel)
 	if (read(channel->fd, &now, sizeof now) != sizeof now)
 		return channel->loose;
 	if (!channel->loose) {
-		channel->count = now.count;
+		channel->count = now.count + channel->offset;
 		return now.enabled - now.running < NS_PER_MS; /* else it is on a core that lacks the event */
 	}
 	enum quality quality = scaler_advance(&channel->scaler, now);
@@ -101,6 +124,14 @@ void channel_loosen(struct channel *channel)
 	channel->loose = true;
 	channel->scaler = (struct scaler){ .estimate = channel->marked_count,
 		                           .unseen_ns = run_time(channel) - channel->marked_ns };
+	if (open_event(channel))
+		channel_enable(channel, true);
+}
+
+void channel_stop_borrowing(struct channel *channel)
+{
+	channel_close(channel);
+	channel->offset = channel->count;
 	if (open_event(channel))
 		channel_enable(channel, true);
 }

@@ -27,8 +27,10 @@ struct channel {
 	struct channel_owner owner;
 	int fd;
 	bool loose;
+	bool borrowed;                              /* someone else's event, which can only be read */
 	volatile struct perf_event_mmap_page *page; /* NULL unless pinned and mapped */
 	uint64_t count;                             /* the latest reading */
+	uint64_t offset;                            /* of the count from a pinned event's own */
 	uint64_t marked_count, marked_ns;
 	struct scaler scaler;
 };
@@ -45,6 +47,9 @@ bool channel_read(struct channel *channel);
 void channel_mark(struct channel *channel);
 /* Turns an enabled, pinned channel into an enabled, loose one. */
 void channel_loosen(struct channel *channel);
+
+/* Gives an enabled, borrowed channel an event of its own, which goes on from the latest reading. */
+void channel_stop_borrowing(struct channel *channel);
 
 /* channel_read without a system call, for the thread itself. False means that it takes one. */
 static inline bool channel_read_mapped(struct channel *channel)
@@ -67,7 +72,7 @@ static inline bool channel_read_mapped(struct channel *channel)
 		        (uint64_t)((int64_t)(__rdpmc((int)index - 1) << spare_bits) >> spare_bits);
 		atomic_signal_fence(memory_order_seq_cst);
 	} while (page->lock != lock);
-	channel->count = count;
+	channel->count = count + channel->offset;
 	return true;
 }
 

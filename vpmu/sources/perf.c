@@ -21,6 +21,7 @@ enum {
 	SAFE_PERIOD = 128,
 	/* More events than a guest needs to handle an overflow. */
 	LONG_PERIOD = 20000,
+	MOST_IN_A_TICK = 1 << 30,
 };
 
 /* An event that the guest has not used for a whole tick gives its counter back to the host. */
@@ -84,17 +85,19 @@ static void close_slot(struct perf_source *perf, uint64_t handle)
 /* Those that stayed pinned would keep every counter, so all take turns. */
 static void loosen(struct perf_source *perf)
 {
-	uint64_t working = 0;
+	uint64_t working = 0, shared = 0;
 
 	FOR_EACH_BIT(i, perf->enabled) {
 		if (channel_read(&perf->slots[i].channel)) {
 			channel_mark(&perf->slots[i].channel);
-			working++;
+			*(perf->slots[i].channel.borrowed ? &shared : &working) |= BIT(i);
 		}
 	}
-	FOR_EACH_BIT(i, perf->open) {
+	FOR_EACH_BIT(i, perf->open & ~shared) {
 		struct slot *slot = &perf->slots[i];
 
+		if (slot->users && slot->channel.loose)
+			continue;
 		if (slot->users) {
 			channel_doubt(&slot->channel, working ? VPMU_DOUBT_SCALED : VPMU_DOUBT_LOST);
 			channel_loosen(&slot->channel);
@@ -136,17 +139,6 @@ static void set_period(struct slot *slot, uint64_t now, uint64_t period)
 	slot->repeating = false;
 }
 
-static void perf_watch(struct vpmu_source *source, int handle, uint64_t target)
-{
-	struct slot *slot = &self(source)->slots[handle];
-
-	if (target + SKID < slot->alarm || (slot->repeating && target - slot->alarm < CHANNEL_FAR_PERIOD)) {
-		uint64_t now = perf_read(source, handle);
-
-		set_period(slot, now, target > now ? target - now : 1);
-	}
-}
-
 /* Returns the slot in the set that has gone longest without a user, or -1. */
 static int stalest(const struct perf_source *perf, uint64_t set)
 {
@@ -161,6 +153,38 @@ static int stalest(const struct perf_source *perf, uint64_t set)
 	return best;
 }
 
+/* If a channel that has just been enabled got no counter, idle ones give theirs up. */
+static void make_room(struct perf_source *perf, struct channel *channel)
+{
+	int idle;
+
+	while (!channel_read_mapped(channel) && !channel_read(channel) &&
+	       (idle = stalest(perf, perf->enabled)) >= 0) {
+		set_enabled(perf, (uint64_t)idle, false);
+		channel_enable(channel, true);
+	}
+	channel_mark(channel);
+}
+
+static void perf_watch(struct vpmu_source *source, int handle, uint64_t target)
+{
+	struct slot *slot = &self(source)->slots[handle];
+
+	if (slot->channel.borrowed) {
+		if (target > perf_read(source, handle) + MOST_IN_A_TICK)
+			return;
+		if (slot->channel.borrowed) { /* unless that reading found its counter gone */
+			channel_stop_borrowing(&slot->channel);
+			make_room(self(source), &slot->channel);
+		}
+	}
+	if (target + SKID < slot->alarm || (slot->repeating && target - slot->alarm < CHANNEL_FAR_PERIOD)) {
+		uint64_t now = perf_read(source, handle);
+
+		set_period(slot, now, target > now ? target - now : 1);
+	}
+}
+
 static void enable(struct perf_source *perf, int handle)
 {
 	struct channel *channel = &perf->slots[handle].channel;
@@ -170,13 +194,7 @@ static void enable(struct perf_source *perf, int handle)
 	       (idle = stalest(perf, perf->enabled)) >= 0)
 		set_enabled(perf, (uint64_t)idle, false);
 	set_enabled(perf, (uint64_t)handle, true);
-	/* The host may have taken a counter since it was probed. */
-	while (!channel_read_mapped(channel) && !channel_read(channel) &&
-	       (idle = stalest(perf, perf->enabled)) >= 0) {
-		set_enabled(perf, (uint64_t)idle, false);
-		channel_enable(channel, true);
-	}
-	channel_mark(channel);
+	make_room(perf, channel);
 }
 
 static int open_slot(struct perf_source *perf, const struct vpmu_event *event)
