@@ -201,6 +201,29 @@ static void reserved_bits_fault_where_silicon_does(void **state)
 	}
 }
 
+/* Linux clears a counter alone, and sets a period with a pair of writes of which the second is stale. */
+static void a_pentium_4_drops_only_linuxs_stale_write(void **state)
+{
+	static const uint64_t rows[][4] = {
+		/* writes, and then the value */
+		{ 0, 0x8000000001, 0, 0x8000000001 },
+		{ 0, 0xff00000000, 0x8000000001, 0xff00000000 },
+		{ 7, 0x8000000001, 0xff00000000, 0x8000000001 },
+		{ 0, 0xff00000000, 0xee00000000, 0xee00000000 },
+		{ 1, 2, 0, 0 },
+	};
+	struct fake_source fake = fake_source();
+	struct vpmu_pmu *pmu = fake_pmu(vpmu_model_find("p4"), &fake);
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		for (size_t j = 0; j < 3; j++)
+			assert_true(vpmu_pmu_wrmsr(pmu, 0x30c, rows[i][j]));
+		assert_int_equal(must_read(pmu, 0x30c), rows[i][3]);
+	}
+	vpmu_pmu_destroy(pmu);
+}
+
 static void hammer(const struct vpmu_model *model)
 {
 	struct fake_source fake = fake_source();
@@ -240,4 +263,5 @@ static void any_traffic_is_survived_and_a_fault_changes_nothing(void **state)
 
 UNIT_MAIN(cmocka_unit_test(counts_and_interrupts_match_the_reference),
           cmocka_unit_test(reserved_bits_fault_where_silicon_does),
+          cmocka_unit_test(a_pentium_4_drops_only_linuxs_stale_write),
           cmocka_unit_test(any_traffic_is_survived_and_a_fault_changes_nothing))

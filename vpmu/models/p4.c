@@ -213,14 +213,14 @@ static uint64_t read_own(struct vpmu_pmu *pmu, unsigned index)
 static void write_counter(struct vpmu_pmu *pmu, unsigned counter, uint64_t value)
 {
 	uint64_t *last = &pmu->registers[LAST_PERIODS + counter], first = pmu->registers[JUST_WRITTEN];
-	bool second = first >> WIDTH == counter + 1;
+	bool second = first >> WIDTH == counter + 1, is_period = value & BIT(WIDTH - 1);
 
 	value &= LOW_BITS(WIDTH);
-	if (!second || !(first & BIT(WIDTH - 1)) || value != *last)
+	if (!second || value != *last)
 		engine_write(pmu, counter, value);
 	if (second)
 		*last = first & LOW_BITS(WIDTH);
-	pmu->registers[JUST_WRITTEN] = second ? 0 : (uint64_t)(counter + 1) << WIDTH | value;
+	pmu->registers[JUST_WRITTEN] = second || !is_period ? 0 : (uint64_t)(counter + 1) << WIDTH | value;
 }
 
 static void write_own(struct vpmu_pmu *pmu, unsigned index, uint64_t value)
