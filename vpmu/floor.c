@@ -11,8 +11,8 @@
 #define PASS (15.0 / 16)
 /* A neighbour may fill this many times the room that is still free, so the greediest stops first. */
 #define GREED 4
-/* Of the room: a neighbour that fills less than this is evicting nobody. */
-#define HARMLESS (1.0 / 64)
+/* Of the room: a neighbour that fills less than this is evicting nobody, unless there are many. */
+#define HARMLESS(sharers) (1.0 / (double)MAX(8, 2 * (sharers)))
 /*
  * Sets fill unevenly, by an amount that depends on the guests' pages. So the room grows while the owner
  * misses less than this, and shrinks while it misses more. One limit is for an owner that misses whatever
@@ -104,7 +104,8 @@ static uint64_t protect(const struct vpmu_floor_clock *clock, const struct vpmu_
 		if (sharer == owner || sharer->cache != owner->cache || !sharer->is_best_effort)
 			continue;
 		double fills = (double)since(clock, sharer, window).misses;
-		double more = MAX((GREED * (room - taken) - fills) / (GREED + 1), HARMLESS * room - fills);
+		double more =
+			MAX((GREED * (room - taken) - fills) / (GREED + 1), HARMLESS(count) * room - fills);
 		bool is_filling = sharer->pace * (double)VPMU_FLOOR_HORIZON_NS > room;
 
 		if (more <= 0 && (sharer->is_throttled || is_filling)) {
