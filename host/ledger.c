@@ -36,6 +36,7 @@ struct ledger {
 	size_t counted_cpus; /* 0 without the right to count the whole host */
 	/* Guests' misses that were read before the CPU-wide count that includes them. */
 	double early_misses[MAX_CACHES];
+	bool pinned;    /* the CPUs' meters, from the first guest of ours until one is attached */
 	bool gives_way; /* an attached guest may want every counter, and KVM would not say that it lacked one
 	                 */
 	uint64_t updated_ns, measured_ns, retried_ns, next_id;
@@ -76,7 +77,7 @@ static void open_cpu_meters(struct ledger *ledger)
 			struct meter *meter = &ledger->cpus[ledger->counted_cpus];
 
 			*meter = (struct meter){ .fd = meter_open_cpu(&ledger->machine.host, cpu,
-				                                      !ledger->gives_way) };
+				                                      ledger->pinned) };
 			if (meter->fd < 0) {
 				close_cpu_meters(ledger);
 				return;
@@ -174,8 +175,9 @@ static void start_metering(struct ledger *ledger, struct account *account, const
 	for (int kind = 0; kind < TALLY_KINDS; kind++) {
 		struct meter *meter = &account->meters[kind];
 
-		meter->fd = kind < METER_KINDS ? meters[kind]
-		                               : meter_open(&ledger->machine.host, account->thread, kind);
+		meter->fd = kind < METER_KINDS
+		                    ? meters[kind]
+		                    : meter_open(&ledger->machine.host, account->thread, kind, false);
 		if (meter->fd >= 0) {
 			account->standing.metered |= (uint32_t)BIT(kind);
 			meter_advance(meter, 0);
@@ -188,8 +190,9 @@ uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int 
 	uint64_t first_id = ledger->next_id;
 
 	ledger_update(ledger);
-	if (guest->is_attached && !ledger->gives_way) {
-		ledger->gives_way = true;
+	ledger->gives_way |= guest->is_attached;
+	if (ledger->pinned == ledger->gives_way) {
+		ledger->pinned = !ledger->gives_way;
 		close_cpu_meters(ledger);
 		open_cpu_meters(ledger);
 	}

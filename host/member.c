@@ -52,32 +52,17 @@ static void close_meters(struct member *member, uint64_t vcpus)
 	member->metered &= ~vcpus;
 }
 
-/* KVM has promised an attached guest every counter, and pins those that it uses. An unpinned meter gives way.
- */
-static void unpin(const struct vpmu_host *host, pid_t thread, int *meter)
-{
-	static const struct vpmu_event misses = { .meaning = VPMU_LLC_MISSES,
-		                                  .rings = VPMU_USER | VPMU_KERNEL };
-	int unpinned = vpmu_host_open(host, &misses, VPMU_OPEN_GUEST_ONLY, thread, -1);
-
-	if (unpinned >= 0) {
-		close(*meter);
-		*meter = unpinned;
-	}
-}
-
 static int open_meters(struct member *member, uint64_t vcpus, struct vpmu_error *error)
 {
 	FOR_EACH_BIT(vcpu, member->config.host->codes[VPMU_LLC_MISSES] ? vcpus : 0) {
 		if (!member->guest.threads[vcpu])
 			continue;
-		if (meters_open(member->config.host, member->guest.threads[vcpu], member->meters[vcpu],
-		                error))
+		/* KVM has promised an attached guest every counter. One taken for a moment is lost to it for
+		 * good. */
+		if (meters_open(member->config.host, member->guest.threads[vcpu], !member->guest.is_attached,
+		                member->meters[vcpu], error))
 			return -1;
 		member->metered |= BIT(vcpu);
-		if (member->guest.is_attached)
-			unpin(member->config.host, member->guest.threads[vcpu],
-			      &member->meters[vcpu][METER_MISSES]);
 	}
 	return 0;
 }

@@ -13,18 +13,18 @@ static const struct vpmu_event events[TALLY_KINDS] = {
 	[METER_CYCLES] = { .meaning = VPMU_CYCLES, .rings = VPMU_USER | VPMU_KERNEL },
 };
 
-int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind)
+int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind, bool pinned)
 {
-	/* Pinned, so that a guest cannot hide its misses by using every counter. */
-	unsigned flags = VPMU_OPEN_GUEST_ONLY | (kind == METER_MISSES ? VPMU_OPEN_PINNED : 0);
+	unsigned flags = VPMU_OPEN_GUEST_ONLY | (pinned ? VPMU_OPEN_PINNED : 0);
 
 	return vpmu_host_open(host, &events[kind], flags, thread, -1);
 }
 
-int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS], struct vpmu_error *error)
+int meters_open(const struct vpmu_host *host, pid_t thread, bool pin_misses, int fds[METER_KINDS],
+                struct vpmu_error *error)
 {
 	for (int kind = 0; kind < METER_KINDS; kind++) {
-		fds[kind] = meter_open(host, thread, kind);
+		fds[kind] = meter_open(host, thread, kind, pin_misses && kind == METER_MISSES);
 		if (fds[kind] >= 0)
 			continue;
 		while (kind)

@@ -26,10 +26,12 @@ struct meter {
 	struct tally last;
 };
 
-/* Opens a VCPU thread's meters, one of each kind. */
-int meters_open(const struct vpmu_host *host, pid_t thread, int fds[METER_KINDS], struct vpmu_error *error);
+/* Opens a VCPU thread's meters, one of each kind. Pinned, a guest cannot hide its misses by using every
+ * counter. */
+int meters_open(const struct vpmu_host *host, pid_t thread, bool pin_misses, int fds[METER_KINDS],
+                struct vpmu_error *error);
 /* Opens one of them. Returns -1 with errno on failure. */
-int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind);
+int meter_open(const struct vpmu_host *host, pid_t thread, enum meter_kind kind, bool pinned);
 /* Opens a meter of all the misses of one CPU. Returns -1 with errno on failure. */
 int meter_open_cpu(const struct vpmu_host *host, int cpu, bool pinned);
 /* Returns what has been counted since the last call, which was elapsed_ns ago. */
