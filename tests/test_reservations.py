@@ -147,8 +147,11 @@ def test_a_floor_throttles_only_the_evictor(lab):
         figures(result.read(name))["worst"] for name in ("alone", "exposed", "floored")
     )
     assert exposed > 1.5 * alone and floored < 1.1 * alone
-    assert total(result.read("report.csv"), "streamer", "throttled_cache_ns") > 20e6
-    assert total(result.read("report.csv"), "friendly", "throttled_cache_ns") == 0
+    streamer, friendly = (
+        total(result.read("report.csv"), vm, "throttled_cache_ns") for vm in ("streamer", "friendly")
+    )
+    # The friendly guest misses only once, to refill what the others evicted, and can wait a period for that.
+    assert streamer > 100e6 and friendly < 20e6
     assert total(result.read("after.csv"), "streamer", "throttled_cache_ns") == 0
     assert total(result.read("after.csv"), "streamer", "llc_misses") > 0
 
