@@ -12,7 +12,7 @@ LIBVPMU_LIBRARIES := -lz -lm -pthread
 LIBRARIES := -l:libarchive.a -llz4 -llzma -lzstd $(LIBVPMU_LIBRARIES) -lZydis -lcsv -lelf -lhwloc -ljansson
 LIBRARIES += -lncursesw -ltinfo
 
-sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*'))
+sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*' -not -path vmm/confine/rules.c))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(call sources,$(1)))
 
 LIBVPMU := $(BUILD)/libvpmu.a
@@ -31,7 +31,7 @@ $(BUILD)/vpmu: $(call objects,cli) $(INTERNALS) $(LIBVPMU)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBRARIES)
 
 $(LIBVPMU): $(call objects,vpmu)
-$(INTERNALS): $(call objects,base host vmm) $(OBJ)/blobs.o
+$(INTERNALS): $(call objects,base host vmm) $(OBJ)/blobs.o $(OBJ)/filter.o
 $(LIBVPMU) $(INTERNALS):
 	rm -f $@ && $(AR) rcs $@ $^
 
@@ -41,6 +41,11 @@ $(OBJ)/%.o: %.c | packages
 
 $(OBJ)/blobs.o: vmm/boot/blobs.S $(OBJ)/init $(OBJ)/dsdt.aml
 	$(CC) -Wa,-I$(OBJ) -c -o $@ $<
+
+$(OBJ)/filter.o: $(OBJ)/vmm/confine/rules.o
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $(OBJ)/rules $< -lseccomp
+	$(OBJ)/rules >$(OBJ)/filter.c
+	$(COMPILE) $(WARNINGS) -c -o $@ $(OBJ)/filter.c
 
 # The guest's first process runs before any library is there, whatever CFLAGS ask of the rest.
 $(OBJ)/init: $(INIT_SOURCES) $(wildcard vmm/init/*.h base/*.h) | packages

@@ -9,14 +9,13 @@
 #include "host/threads.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/pidfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-enum { LOOK_MS = 200 };
+#define LOOK_NS (200 * NS_PER_MS)
 
 struct attach {
 	struct guest_options options;
@@ -131,11 +130,14 @@ static int catch_signals(struct attach *self, struct vpmu_error *error)
 
 static void follow(struct attach *self, struct member *member)
 {
-	struct pollfd ends[] = { { self->guest_ends, POLLIN, 0 }, { self->signals, POLLIN, 0 } };
 	struct guest *guest = &self->options.guest;
+	uint64_t due_ns = clock_ns(CLOCK_MONOTONIC) + LOOK_NS;
 	bool has_warned = false;
 
-	while (poll(ends, COUNT_OF(ends), LOOK_MS) <= 0) {
+	while (!member_wait(member, (int[]){ self->guest_ends, self->signals }, due_ns)) {
+		if (clock_ns(CLOCK_MONOTONIC) < due_ns)
+			continue;
+		due_ns = clock_ns(CLOCK_MONOTONIC) + LOOK_NS;
 		if (foreign_find_vcpus(guest->process, guest->threads) && !has_warned) {
 			say("warning: the guest has grown past 64 VCPUs, and the new ones are left out; unplug some");
 			has_warned = true;

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 #include "cli/guest_options.h"
+#include "host/deputy.h"
 #include "vmm/kvm.h"
 #include "vmm/vmm.h"
 
@@ -10,10 +11,6 @@
 #include <string.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
-
-/* Above any status that a program usually gives, and below those that a shell gives for one that did not run.
- */
-enum { STATUS_FAILURE = 125 };
 
 #define MIN_MEMORY (2 * MIB)
 
@@ -24,7 +21,7 @@ struct run {
 	bool automatic; /* --pmu auto */
 	struct guest_options options;
 	struct vpmu_host host;
-	struct member *member;
+	struct deputy *deputy;
 };
 
 static int set_memory(struct vm_config *vm, const char *value, struct vpmu_error *error)
@@ -133,7 +130,12 @@ static int parse(struct run *run, int argc, char **argv, struct vpmu_error *erro
 
 static int lend(void *context, pid_t thread, const struct vpmu_event *event)
 {
-	return member_lend(((struct run *)context)->member, thread, event);
+	return deputy_lend(((struct run *)context)->deputy, thread, event);
+}
+
+static bool listen_to_deputy(void *context)
+{
+	return deputy_listen(((struct run *)context)->deputy);
 }
 
 static void on_doubt(void *context, unsigned vcpu, enum vpmu_doubt doubt, const char *event)
@@ -155,7 +157,7 @@ static void on_doubt(void *context, unsigned vcpu, enum vpmu_doubt doubt, const 
 	char text[256];
 
 	snprintf(text, sizeof text, "%s:%s", doubts[doubt].note, event);
-	if (!member_note(run->member, vcpu, text))
+	if (!deputy_note(run->deputy, vcpu, text))
 		return;
 	snprintf(text, sizeof text, "warning: the guest's count of %s %s", event, doubts[doubt].meaning);
 	say(text);
@@ -184,22 +186,18 @@ static int run_guest(struct run *run, struct vm *vm, const struct vpmu_error *wa
                      struct vpmu_error *error)
 {
 	struct guest *guest = &run->options.guest;
-	int status = -1;
 
 	guest->process = getpid();
 	guest->vcpus = run->vm.cpus;
 	for (unsigned i = 0; i < guest->vcpus; i++)
 		guest->threads[i] = vm_thread_id(vm, i);
-	run->member = member_join(guest, &run->options.member, error);
-	if (run->member) {
-		if (*warning->text)
-			say(warning->text);
-		if (vm_boots_linux(vm) && kvm_kind() == KVM_SOFTWARE)
-			say("warning: " SOFTWARE_KVM_WARNING);
-		status = vm_run(vm, error);
-	}
-	member_leave(run->member);
-	return status;
+	if (deputy_join(run->deputy, guest, error))
+		return -1;
+	if (*warning->text)
+		say(warning->text);
+	if (vm_boots_linux(vm) && kvm_kind() == KVM_SOFTWARE)
+		say("warning: " SOFTWARE_KVM_WARNING);
+	return vm_run(vm, (struct vm_watch){ deputy_line(run->deputy), listen_to_deputy }, error);
 }
 
 static int run(int argc, char **argv, struct vpmu_error *error)
@@ -221,11 +219,12 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	guest_options_init(&run.options);
 	run.options.member.host = &run.host;
 	if (parse(&run, argc, argv, error) || guest_options_check(&run.options, error) ||
-	    choose_pmu(&run, &warning, error))
+	    choose_pmu(&run, &warning, error) || !(run.deputy = deputy_start(&run.options.member, error)))
 		return -1;
 	struct vm *vm = vm_create(&run.vm, error);
 	int status = vm ? run_guest(&run, vm, &warning, error) : -1;
 
+	deputy_stop(run.deputy);
 	vm_destroy(vm);
 	return status;
 }
@@ -251,5 +250,5 @@ const struct command run_command = {
 		"\n"
 		"Example: vpmu run -- perf stat -e instructions,cache-misses ./prog\n",
 	.run = run,
-	.failure_status = STATUS_FAILURE,
+	.failure_status = VM_FAILURE_STATUS,
 };

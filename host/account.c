@@ -8,7 +8,6 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -130,7 +129,7 @@ static int ask(int socket, const struct request_packet *request, const int *fds,
 	return ACCOUNT_GONE;
 }
 
-int account_join(int socket, const struct guest *guest, const int *meters, size_t count,
+int account_join(int socket, const struct guest *guest, const int *meters, size_t count, pid_t *accountant,
                  struct vpmu_error *error)
 {
 	struct request_packet request = { .kind = REQUEST_JOIN, .guest = *guest };
@@ -140,9 +139,7 @@ int account_join(int socket, const struct guest *guest, const int *meters, size_
 	if (result)
 		return result;
 	*error = answer.refusal;
-	/* Throttling uses ptrace, which Yama may otherwise allow only to our ancestors. */
-	if (answer.accepted && !guest->is_attached)
-		prctl(PR_SET_PTRACER, answer.accountant);
+	*accountant = answer.accountant;
 	return answer.accepted ? 0 : -1;
 }
 

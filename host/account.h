@@ -11,7 +11,7 @@ enum { ACCOUNT_GONE = -2 };
 int account_connect(bool start, struct vpmu_error *error);
 /* Passes the meters of the VCPUs that are new to this connection. On success the error is empty, or a
  * warning. */
-int account_join(int socket, const struct guest *guest, const int *meters, size_t count,
+int account_join(int socket, const struct guest *guest, const int *meters, size_t count, pid_t *accountant,
                  struct vpmu_error *error);
 /* Returns once the guest's threads have been put back as they were. */
 void account_leave(int socket);

@@ -10,6 +10,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -21,6 +22,7 @@ struct client {
 	int socket;
 	uint64_t sampled_ns;       /* 0 if never */
 	struct resident *resident; /* NULL until it joins */
+	int process;               /* a pidfd of its guest, or -1 */
 };
 
 struct accountant {
@@ -71,6 +73,15 @@ static void send_away(struct accountant *self, struct client *client)
 		scheduler_dismiss(self->scheduler, client->resident);
 	free(client->resident);
 	client->resident = NULL;
+	close_fd(&client->process);
+}
+
+/* A killed guest's member leaves a moment later, and whoever comes next may want its name or its share. */
+static void send_away_the_dead(struct accountant *self)
+{
+	for (size_t i = 0; i < self->count; i++)
+		if (poll(&(struct pollfd){ self->clients[i].process, POLLIN, 0 }, 1, 0) > 0)
+			send_away(self, &self->clients[i]);
 }
 
 /* A VCPU that is plugged in later and does not fit is still accounted. Meters that are taken become -1. */
@@ -114,6 +125,10 @@ static bool join(struct accountant *self, struct client *client, struct guest *g
 		return false;
 	struct resident *resident = client->resident;
 
+	if (!is_update) {
+		send_away_the_dead(self);
+		client->process = pidfd_open(guest->process, 0);
+	}
 	guest->name[NAME_SIZE - 1] = '\0';
 	for (uint32_t vcpu = 0; vcpu < MAX_GUEST_VCPUS; vcpu++) {
 		if (resident->seats[vcpu] && resident->seats[vcpu]->thread != guest->threads[vcpu])
@@ -182,7 +197,7 @@ static void welcome(struct accountant *self, int listener)
 
 	setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ sizeof(struct snapshot) }, sizeof(int));
 	if (socket >= 0 && self->count < MAX_CLIENTS && account_peer_is_us(socket))
-		self->clients[self->count++] = (struct client){ .socket = socket };
+		self->clients[self->count++] = (struct client){ .socket = socket, .process = -1 };
 	else
 		close_fd(&socket);
 }

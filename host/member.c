@@ -7,10 +7,8 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 /* An accountant that is just leaving can take a connection with it. */
@@ -21,16 +19,12 @@ struct member {
 	struct member_config config;
 	int meters[MAX_GUEST_VCPUS][METER_KINDS];
 	uint64_t metered; /* a bit for each VCPU that has them */
-	int socket, wake, recording;
-	off_t recorded; /* bytes of whole rows */
+	int socket, recording;
+	pid_t accountant;
+	off_t recorded;  /* bytes of whole rows */
+	uint64_t due_ns; /* of the next rows */
 	struct sampler *sampler;
-	pthread_t thread;
-	atomic_bool leaving;
-
-	pthread_mutex_t lock;
-	pid_t plugged[MAX_GUEST_VCPUS];
-	uint64_t unsent; /* VCPUs whose notes have changed */
-	char notes[MAX_GUEST_VCPUS][NOTES_SIZE], all_notes[16 * NOTES_SIZE];
+	char notes[MAX_GUEST_VCPUS][NOTES_SIZE];
 };
 
 static int introduce(struct member *member, uint64_t vcpus, struct vpmu_error *error)
@@ -41,7 +35,7 @@ static int introduce(struct member *member, uint64_t vcpus, struct vpmu_error *e
 	FOR_EACH_BIT(vcpu, vcpus & member->metered)
 		for (int kind = 0; kind < METER_KINDS; kind++)
 			meters[count++] = member->meters[vcpu][kind];
-	return account_join(member->socket, &member->guest, meters, count, error);
+	return account_join(member->socket, &member->guest, meters, count, &member->accountant, error);
 }
 
 static void close_meters(struct member *member, uint64_t vcpus)
@@ -83,21 +77,6 @@ static int join(struct member *member, struct vpmu_error *error)
 	return result ? -1 : 0;
 }
 
-static void send_notes(struct member *member)
-{
-	char notes[MAX_GUEST_VCPUS][NOTES_SIZE];
-
-	pthread_mutex_lock(&member->lock);
-	uint64_t unsent = member->unsent;
-
-	member->unsent = 0;
-	FOR_EACH_BIT(vcpu, unsent)
-		memcpy(notes[vcpu], member->notes[vcpu], NOTES_SIZE);
-	pthread_mutex_unlock(&member->lock);
-	FOR_EACH_BIT(vcpu, unsent)
-		account_note(member->socket, (uint32_t)vcpu, notes[vcpu]);
-}
-
 static void give_up(struct member *member, const char *what, struct vpmu_error *error)
 {
 	vpmu_fail(error, "%s stops here, and the guest goes on: %s", what, error->text);
@@ -115,24 +94,22 @@ static void rejoin(struct member *member)
 	}
 	if (member->sampler)
 		sampler_restart(member->sampler);
-	pthread_mutex_lock(&member->lock);
-	member->unsent = UINT64_MAX >> (64 - member->guest.vcpus);
-	pthread_mutex_unlock(&member->lock);
+	for (uint32_t vcpu = 0; vcpu < member->guest.vcpus; vcpu++)
+		if (*member->notes[vcpu])
+			account_note(member->socket, vcpu, member->notes[vcpu]);
 }
 
-static void follow_plugs(struct member *member)
+void member_replug(struct member *member, const pid_t threads[MAX_GUEST_VCPUS])
 {
 	struct guest *guest = &member->guest;
 	struct vpmu_error error;
 	uint64_t changed = 0;
 
-	pthread_mutex_lock(&member->lock);
 	for (uint32_t vcpu = 0; vcpu < MAX_GUEST_VCPUS; vcpu++) {
-		changed |= guest->threads[vcpu] != member->plugged[vcpu] ? BIT(vcpu) : 0;
-		guest->threads[vcpu] = member->plugged[vcpu];
+		changed |= guest->threads[vcpu] != threads[vcpu] ? BIT(vcpu) : 0;
+		guest->threads[vcpu] = threads[vcpu];
 		guest->vcpus = guest->threads[vcpu] ? MAX(guest->vcpus, vcpu + 1) : guest->vcpus;
 	}
-	pthread_mutex_unlock(&member->lock);
 	if (!changed || member->socket < 0)
 		return;
 	close_meters(member, changed);
@@ -179,33 +156,35 @@ static int record(struct member *member, struct vpmu_error *error)
 	return result == ACCOUNT_GONE ? 0 : result;
 }
 
-static void *keep_up(void *argument)
+static void record_or_give_up(struct member *member)
 {
-	struct member *member = argument;
-	uint64_t interval = member->config.interval_ns, due = clock_ns(CLOCK_MONOTONIC) + interval;
 	struct vpmu_error error;
-	eventfd_t ignored;
 
-	for (bool leaving = false; !leaving;) {
-		struct pollfd fds[] = { { member->socket, POLLIN, 0 }, { member->wake, POLLIN, 0 } };
-		uint64_t now = clock_ns(CLOCK_MONOTONIC);
-		struct timespec wait = ns_to_timespec(due > now ? due - now : 0);
+	if (member->recording >= 0 && record(member, &error))
+		give_up(member, "the recording", &error);
+}
 
-		ppoll(fds, COUNT_OF(fds), member->recording >= 0 ? &wait : NULL, NULL);
-		eventfd_read(member->wake, &ignored);
-		leaving = atomic_load(&member->leaving);
-		if (fds[0].revents) /* the accountant never speaks first */
-			rejoin(member);
-		follow_plugs(member);
-		send_notes(member);
-		now = clock_ns(CLOCK_MONOTONIC);
-		if (member->recording >= 0 && (leaving || now >= due)) {
-			due += roundup(MAX(now, due) - due + 1, interval);
-			if (record(member, &error))
-				give_up(member, "the recording", &error);
-		}
+bool member_wait(struct member *member, const int fds[2], uint64_t until_ns)
+{
+	struct pollfd polled[] = { { fds[0], POLLIN, 0 },
+		                   { fds[1], POLLIN, 0 },
+		                   { member->socket, POLLIN, 0 } };
+	uint64_t now = clock_ns(CLOCK_MONOTONIC);
+
+	until_ns = member->recording >= 0 ? MIN(until_ns, member->due_ns) : until_ns;
+	struct timespec wait = ns_to_timespec(until_ns > now ? until_ns - now : 0);
+
+	ppoll(polled, COUNT_OF(polled), until_ns == UINT64_MAX ? NULL : &wait, NULL);
+	if (polled[0].revents || polled[1].revents)
+		return true;
+	if (polled[2].revents) /* the accountant never speaks first */
+		rejoin(member);
+	now = clock_ns(CLOCK_MONOTONIC);
+	if (now >= member->due_ns) {
+		member->due_ns += roundup(now - member->due_ns + 1, member->config.interval_ns);
+		record_or_give_up(member);
 	}
-	return NULL;
+	return false;
 }
 
 static int start_recording(struct member *member, struct vpmu_error *error)
@@ -218,16 +197,10 @@ static int start_recording(struct member *member, struct vpmu_error *error)
 	member->recording = member->sampler ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
 	if (member->recording < 0)
 		return vpmu_fail(error, "--report %s: %m; give a file that can be written", path);
-	return record(member, error);
-}
-
-static int start_keeping_up(struct member *member, struct vpmu_error *error)
-{
-	member->wake = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (member->wake < 0 || start_thread(&member->thread, MEMBER_THREAD, keep_up, member))
-		return vpmu_fail(error,
-		                 "cannot start cache accounting: %m; raise 'ulimit -n' or 'ulimit -u'");
-	return 0;
+	if (record(member, error) == 0)
+		return 0;
+	close_fd(&member->recording);
+	return -1;
 }
 
 struct member *member_join(const struct guest *guest, const struct member_config *config,
@@ -241,65 +214,43 @@ struct member *member_join(const struct guest *guest, const struct member_config
 	}
 	member->guest = *guest;
 	member->config = *config;
-	memcpy(member->plugged, guest->threads, sizeof member->plugged);
-	member->socket = member->wake = member->recording = -1;
-	pthread_mutex_init(&member->lock, NULL);
-	if (open_meters(member, UINT64_MAX, error) || join(member, error) || start_recording(member, error) ||
-	    start_keeping_up(member, error)) {
+	member->socket = member->recording = -1;
+	if (open_meters(member, UINT64_MAX, error) || join(member, error) || start_recording(member, error)) {
 		member_leave(member);
 		return NULL;
 	}
+	member->due_ns = clock_ns(CLOCK_MONOTONIC) + config->interval_ns;
 	return member;
 }
 
-void member_replug(struct member *member, const pid_t threads[MAX_GUEST_VCPUS])
+void member_note(struct member *member, uint32_t vcpu, const char *words)
 {
-	pthread_mutex_lock(&member->lock);
-	memcpy(member->plugged, threads, sizeof member->plugged);
-	pthread_mutex_unlock(&member->lock);
-	eventfd_write(member->wake, 1);
-}
-
-bool member_note(struct member *member, uint32_t vcpu, const char *word)
-{
-	pthread_mutex_lock(&member->lock);
-	size_t known = strlen(member->all_notes);
-
-	notes_merge(member->all_notes, sizeof member->all_notes, word);
-	bool news = strlen(member->all_notes) > known;
-
-	notes_merge(member->notes[vcpu], NOTES_SIZE, word);
-	member->unsent |= BIT(vcpu);
-	pthread_mutex_unlock(&member->lock);
-	eventfd_write(member->wake, 1);
-	return news;
+	if (vcpu >= member->guest.vcpus)
+		return;
+	notes_merge(member->notes[vcpu], NOTES_SIZE, words);
+	account_note(member->socket, vcpu, member->notes[vcpu]);
 }
 
 void member_leave(struct member *member)
 {
 	if (!member)
 		return;
-	if (member->thread) {
-		atomic_store(&member->leaving, true);
-		eventfd_write(member->wake, 1);
-		pthread_join(member->thread, NULL);
-	}
+	record_or_give_up(member);
 	if (member->socket >= 0)
 		account_leave(member->socket);
 	close_fd(&member->socket);
-	close_fd(&member->wake);
 	close_fd(&member->recording);
 	close_meters(member, UINT64_MAX);
 	free(member->sampler);
 	free(member);
 }
 
-int member_lend(const struct member *member, pid_t thread, const struct vpmu_event *event)
+pid_t member_accountant(const struct member *member)
 {
-	if (event->meaning == VPMU_LLC_MISSES && event->rings == (VPMU_USER | VPMU_KERNEL) &&
-	    !event->modifiers)
-		FOR_EACH_BIT(vcpu, member->metered)
-			if (member->guest.threads[vcpu] == thread)
-				return member->meters[vcpu][METER_MISSES];
-	return -1;
+	return member->accountant;
+}
+
+int member_miss_meter(const struct member *member, uint32_t vcpu)
+{
+	return member->metered & BIT(vcpu) ? member->meters[vcpu][METER_MISSES] : -1;
 }

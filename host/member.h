@@ -1,4 +1,4 @@
-/* A running guest's place in the account, and its recording. A thread keeps both up. */
+/* A running guest's place in the account, and its recording. */
 #ifndef HOST_MEMBER_H
 #define HOST_MEMBER_H
 
@@ -17,14 +17,21 @@ struct member;
 /* Meters the guest's threads, and has it admitted and scheduled. */
 struct member *member_join(const struct guest *guest, const struct member_config *config,
                            struct vpmu_error *error);
+/*
+ * Keeps up the recording and the place in the account. It returns true as soon as one of the descriptors is
+ * readable, and false at `until_ns` by CLOCK_MONOTONIC or sooner.
+ */
+bool member_wait(struct member *member, const int fds[2], uint64_t until_ns);
 /* Follows hot-plug: these are now its VCPUs' threads, with 0 for none. */
 void member_replug(struct member *member, const pid_t threads[MAX_GUEST_VCPUS]);
-/* Adds a word to a VCPU's notes, from any thread. Returns true if no VCPU had it before. */
-bool member_note(struct member *member, uint32_t vcpu, const char *word);
+/* Adds words to a VCPU's notes. */
+void member_note(struct member *member, uint32_t vcpu, const char *words);
 /* Records the last interval, and leaves. */
 void member_leave(struct member *member);
 
-/* Returns the meter that counts an event on a VCPU's thread all the time, or -1. The member keeps it. */
-int member_lend(const struct member *member, pid_t thread, const struct vpmu_event *event);
+/* The last one that it joined. */
+pid_t member_accountant(const struct member *member);
+/* Returns -1 if the VCPU has none. The member keeps it. */
+int member_miss_meter(const struct member *member, uint32_t vcpu);
 
 #endif

@@ -12,8 +12,8 @@
 /* It and the packets' sizes are part of the socket's name, so releases that differ here never meet. */
 #define PROTOCOL_VERSION 2
 
-/* The name of the thread that keeps a guest in the account. */
-#define MEMBER_THREAD "account"
+/* The name of the monitor's child that keeps its guest in the account. */
+#define MEMBER_THREAD "vpmu-deputy"
 
 struct guest {
 	char name[NAME_SIZE];
@@ -31,6 +31,11 @@ struct guest {
 	bool keeps_affinity; /* someone else has placed its VCPUs, so they are not spread */
 };
 
+struct note {
+	uint32_t vcpu;
+	char text[NOTES_SIZE];
+};
+
 struct request_packet {
 	enum {
 		/* With each new VCPU's meters, or none; answered by a join_packet. Repeated when VCPUs
@@ -41,10 +46,7 @@ struct request_packet {
 	} kind;
 	union {
 		struct guest guest;
-		struct {
-			uint32_t vcpu;
-			char text[NOTES_SIZE];
-		} note;
+		struct note note;
 	};
 };
 

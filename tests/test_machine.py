@@ -56,7 +56,7 @@ def test_terminal_is_restored(argument, keys, status):
 
 def test_command_gets_streams_files_and_status(lab):
     result = lab.run(
-        """mkdir /root/private; echo secret >/root/private/key
+        """mkdir -p /root/private; echo secret >/root/private/key
         echo in | vpmu run --kernel /boot/elf-6.12 --cpus 3 --disk disk -- sh script 'two words'""",
         files={
             "disk": b"from the disk\n".ljust(1 << 20, b"\0"),

@@ -151,7 +151,8 @@ def test_a_recording_survives_kill(kvm):
     result = kvm.run(
         f"""{WALK}
         walk {shlex.quote(name)} 0 0 --report run.csv --interval 1ms
-        await sh -c 'test $(grep -c killed run.csv) -gt 20'; kill -9 $!; wait $! 2>/dev/null || true
+        await sh -c 'test $(grep -c killed run.csv) -gt 20'; deputy=$(pgrep -P $!)
+        kill -9 $!; wait $! 2>/dev/null || true; await sh -c "! ps -o state= $deputy | grep -v Z"
         vpmu replay --llc 4M run.csv"""
     )
     names = [row["vm"] for row in csv.DictReader(io.StringIO(result.out))]

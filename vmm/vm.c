@@ -6,10 +6,11 @@
 #include "vmm/boot/boot.h"
 #include "vmm/command/relay.h"
 #include "vmm/command/virtiofsd.h"
+#include "vmm/confine/filter.h"
+#include "vmm/confine/rights.h"
 #include "vmm/cpuid.h"
 #include "vmm/devices/virtio.h"
 #include "vmm/init/protocol.h"
-#include "vmm/terminal.h"
 #include "vmm/vcpu.h"
 
 #include <errno.h>
@@ -17,6 +18,11 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+/* A sanitizer's runtime reads files, starts threads and traces the process, and so cannot be confined. */
+#ifndef SANITIZED
+#define SANITIZED 0
+#endif
 
 static void stop(struct vm *vm, int status, const struct vpmu_error *failure)
 {
@@ -124,6 +130,16 @@ static int create_vcpus(struct vm *vm, const struct boot_entry *entry, struct vp
 	return result ? -1 : boot_enter(&vm->memory, vm->vcpus[0].cpu.fd, entry, error);
 }
 
+/* Threads have the rights of the moment at which they start, and only the VCPUs' open counters. */
+static int start_threads(struct vm *vm, const struct boot_entry *entry, struct vpmu_error *error)
+{
+	const struct vm_config *config = vm->config;
+	uint64_t counting = config->pmu == VM_PMU_MODEL ? rights_for_counting(config->host) : 0;
+
+	return (!SANITIZED && rights_give_up_files(error)) || rights_keep_only(counting, error) ||
+	       create_vcpus(vm, entry, error) || rights_keep_only(0, error) || pci_start(&vm->pci, error);
+}
+
 static int assemble(struct vm *vm, struct vpmu_error *error)
 {
 	struct share share = { 0 };
@@ -134,9 +150,9 @@ static int assemble(struct vm *vm, struct vpmu_error *error)
 		return -1;
 	vm->linux_guest = image.kind != IMAGE_MULTIBOOT;
 	bool failed = (vm->config->command && share_plan(&share, vm->config->command[0], error)) ||
-	              open_events(vm, error) || create_machine(vm, error) ||
+	              rights_keep_signals_in(error) || open_events(vm, error) || create_machine(vm, error) ||
 	              boot_load(&vm->memory, &image, vm->config, &share, &entry, error) ||
-	              create_devices(vm, &share, error) || create_vcpus(vm, &entry, error) ||
+	              create_devices(vm, &share, error) || start_threads(vm, &entry, error) ||
 	              package_create(vm, &entry.code, error);
 
 	image_close(&image);
@@ -180,9 +196,9 @@ static void handle_signals(struct vm *vm)
 			vm_finish(vm, 128 + (int)signal);
 }
 
-static void wait_for_the_end(struct vm *vm)
+static void wait_for_the_end(struct vm *vm, struct vm_watch watch)
 {
-	enum { STOPPED, KEYS, ROOM };
+	enum { STOPPED, KEYS, ROOM, WATCH };
 	bool input_open = !vm->relay && terminal_may_read();
 
 	for (;;) {
@@ -191,6 +207,7 @@ static void wait_for_the_end(struct vm *vm)
 			[STOPPED] = { vm->stopped, POLLIN, 0 },
 			[KEYS] = { input_open && room ? STDIN_FILENO : -1, POLLIN, 0 },
 			[ROOM] = { input_open && !room ? vm->serial.room : -1, POLLIN, 0 },
+			[WATCH] = { watch.fd, POLLIN, 0 },
 		};
 		int patience_ms = vm->relay ? relay_patience_ms(vm->relay) : -1;
 		struct timespec patience = ns_to_timespec((uint64_t)patience_ms * NS_PER_MS);
@@ -201,6 +218,8 @@ static void wait_for_the_end(struct vm *vm)
 		if (ready == 0)
 			vm_finish(vm, 128 + SIGKILL);
 		handle_signals(vm);
+		if (fds[WATCH].revents && !watch.ready(vm->config->context))
+			watch.fd = -1;
 		if (fds[KEYS].revents)
 			input_open = serial_receive(&vm->serial, STDIN_FILENO);
 	}
@@ -218,17 +237,27 @@ static void stop_threads(struct vm *vm)
 	package_destroy(&vm->package);
 }
 
-int vm_run(struct vm *vm, struct vpmu_error *error)
+static int confine(const struct vm *vm, struct vpmu_error *error)
 {
-	struct terminal terminal = { 0 };
+	pid_t cached = virtiofsd_process(vm->cached_files), live = virtiofsd_process(vm->live_files);
+	pid_t ids[FILTER_IDS] = { [FILTER_SELF] = getpid(), [FILTER_SERVERS] = cached, -cached, live, -live };
 
+	for (unsigned i = 0; i < vm->config->cpus; i++)
+		ids[FILTER_VCPUS + i] = vm_thread_id(vm, i);
+	return SANITIZED ? 0 : filter_install(ids, &vm->terminal, error);
+}
+
+int vm_run(struct vm *vm, struct vm_watch watch, struct vpmu_error *error)
+{
 	if (!vm->relay || terminal_is_interactive())
-		terminal_make_raw(&terminal);
+		terminal_make_raw(&vm->terminal);
+	if (confine(vm, error))
+		vm_fail(vm, error);
 	for (unsigned i = 0; i < vm->config->cpus; i++)
 		vcpu_wake(&vm->vcpus[i]);
-	wait_for_the_end(vm);
+	wait_for_the_end(vm, watch);
 	stop_threads(vm);
-	terminal_restore(&terminal);
+	terminal_restore(&vm->terminal);
 	if (vm->status < 0) {
 		serial_show_backlog(&vm->serial, STDERR_FILENO);
 		*error = vm->failure;

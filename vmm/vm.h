@@ -6,6 +6,7 @@
 #include "vmm/devices/serial.h"
 #include "vmm/memory.h"
 #include "vmm/pmu/package.h"
+#include "vmm/terminal.h"
 #include "vmm/vmm.h"
 
 #include <pthread.h>
@@ -21,6 +22,7 @@ struct vm {
 	struct vcpu *vcpus;
 	struct package package;
 
+	struct terminal terminal;
 	struct serial serial;
 	struct pci_bus pci;
 	struct relay *relay; /* NULL without a command */

@@ -7,6 +7,9 @@
 
 enum { VM_MAX_CPUS = 64 };
 
+/* Above any status that a program usually gives, and below a shell's for one that did not run. */
+enum { VM_FAILURE_STATUS = 125 };
+
 enum vm_pmu { VM_PMU_NONE, VM_PMU_KVM, VM_PMU_MODEL };
 
 /* It, and all that it points to, must outlive the VM. */
@@ -31,17 +34,25 @@ struct vm;
 
 /*
  * Loads the guest and starts its threads, which wait for vm_run. Call it before the process has any
- * other thread: it blocks the signals that vm_run will handle.
+ * other thread: it blocks the signals that vm_run will handle, and gives up capabilities and files.
  */
 struct vm *vm_create(const struct vm_config *config, struct vpmu_error *error);
 bool vm_boots_linux(const struct vm *vm);
 pid_t vm_thread_id(const struct vm *vm, unsigned vcpu);
 
+/* Something else for vm_run to wait on. `ready` gets the configuration's context, and says whether to go on.
+ */
+struct vm_watch {
+	int fd;
+	bool (*ready)(void *context);
+};
+
 /*
  * Runs the guest on this process's standard input, output and error until it ends or a signal ends it.
- * Returns the exit status to pass on, or -1 if the guest or the host failed.
+ * Returns the exit status to pass on, or -1 if the guest or the host failed. The process stays under
+ * the monitor's seccomp filter afterwards.
  */
-int vm_run(struct vm *vm, struct vpmu_error *error);
+int vm_run(struct vm *vm, struct vm_watch watch, struct vpmu_error *error);
 void vm_destroy(struct vm *vm);
 
 #endif

@@ -27,7 +27,6 @@ $(FUZZ)/fuzzed.a: $(FUZZED:%.c=$(FUZZ)/obj/%.o)
 
 $(FUZZ)/kernel: WRAPPED := mmap munmap
 $(FUZZ)/rdpmc: WRAPPED := ioctl
-$(FUZZ)/virtio: WRAPPED := start_thread
 $(FUZZERS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ)/fuzzed.a $(INTERNALS) $(LIBVPMU)
 	$(FUZZ_CC) $(WRAPPED:%=-Xlinker --wrap=%) -o $@ -Wl,--start-group $^ -Wl,--end-group $(LIBRARIES) -lcmocka
 

@@ -2,7 +2,6 @@
  */
 #include "tests/fuzz/support/fuzz.h"
 
-#include "base/io.h"
 #include "vmm/devices/virtio.h"
 #include "vmm/layout.h"
 #include "vmm/vm.h"
@@ -11,14 +10,6 @@
 #include <unistd.h>
 
 enum { DESCRIPTORS = 0, AVAILABLE = 0x100, USED = 0x200, QUEUE_SIZE = 16, DISK_SIZE = 4096 };
-
-__typeof__(start_thread) __wrap_start_thread;
-
-int __wrap_start_thread(pthread_t *thread, const char *name, void *(*body)(void *), void *argument)
-{
-	(void)thread, (void)name, (void)body, (void)argument;
-	return 0;
-}
 
 static void write_bar(struct virtio *device, uint32_t offset, unsigned size, uint64_t value)
 {

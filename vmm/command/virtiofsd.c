@@ -102,6 +102,11 @@ struct virtiofsd *virtiofsd_start(const struct share *share, bool cached, struct
 	return NULL;
 }
 
+pid_t virtiofsd_process(const struct virtiofsd *server)
+{
+	return server ? server->pid : 0;
+}
+
 int virtiofsd_socket(const struct virtiofsd *server)
 {
 	return server->socket;

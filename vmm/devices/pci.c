@@ -102,6 +102,14 @@ void pci_access_memory(struct pci_bus *bus, uint64_t address, struct access acce
 	}
 }
 
+int pci_start(struct pci_bus *bus, struct vpmu_error *error)
+{
+	for (unsigned i = 1; i < bus->count; i++)
+		if (bus->slots[i]->ops->start(bus->slots[i], error))
+			return -1;
+	return 0;
+}
+
 void pci_halt(struct pci_bus *bus)
 {
 	for (unsigned i = 1; i < bus->count; i++)

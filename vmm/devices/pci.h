@@ -6,6 +6,7 @@
 
 #include <linux/pci_regs.h>
 #include <pthread.h>
+#include <vpmu/error.h>
 
 enum { PCI_SLOTS = 8, PCI_BAR_SIZE = 0x4000 };
 
@@ -15,7 +16,8 @@ struct pci_device;
 struct pci_ops {
 	void (*access_bar)(struct pci_device *device, uint32_t offset, struct access access);
 	void (*config_written)(struct pci_device *device);
-	/* Ends the device's threads. It may be called twice. */
+	int (*start)(struct pci_device *device, struct vpmu_error *error);
+	/* Ends the threads that `start` started. It may be called twice. */
 	void (*halt)(struct pci_device *device);
 	void (*destroy)(struct pci_device *device);
 };
@@ -49,6 +51,7 @@ void pci_add(struct pci_bus *bus, struct pci_device *device, const struct pci_op
 unsigned pci_add_capability(struct pci_device *device, const void *capability, size_t size);
 void pci_access_port(struct pci_bus *bus, uint16_t port, struct access access);
 void pci_access_memory(struct pci_bus *bus, uint64_t address, struct access access);
+int pci_start(struct pci_bus *bus, struct vpmu_error *error);
 void pci_halt(struct pci_bus *bus);
 void pci_destroy(struct pci_bus *bus);
 

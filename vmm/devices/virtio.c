@@ -219,6 +219,16 @@ static void config_written(struct pci_device *pci)
 	msix_flush(&((struct virtio *)pci)->msix);
 }
 
+static int start_serving(struct pci_device *pci, struct vpmu_error *error)
+{
+	struct virtio *device = (struct virtio *)pci;
+
+	if (start_thread(&device->thread, device->ops->name, device_thread, device))
+		return vpmu_fail(error, "cannot start the %s device: %m; raise 'ulimit -u'",
+		                 device->ops->name);
+	return 0;
+}
+
 static void halt(struct pci_device *pci)
 {
 	struct virtio *device = (struct virtio *)pci;
@@ -253,7 +263,7 @@ static void add_capability(struct virtio *device, uint8_t type, uint32_t offset,
 
 int virtio_add(struct vm *vm, struct virtio *device, struct vpmu_error *error)
 {
-	static const struct pci_ops ops = { access_bar, config_written, halt, destroy };
+	static const struct pci_ops ops = { access_bar, config_written, start_serving, halt, destroy };
 	bool kickable = true;
 
 	device->vm = vm;
@@ -272,8 +282,8 @@ int virtio_add(struct vm *vm, struct virtio *device, struct vpmu_error *error)
 		device->queues[i].kick = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 		kickable &= device->queues[i].kick >= 0;
 	}
-	if (!kickable || start_thread(&device->thread, device->ops->name, device_thread, device))
-		return vpmu_fail(error, "cannot start the %s device: %m; raise 'ulimit -n' or 'ulimit -u'",
+	if (!kickable)
+		return vpmu_fail(error, "cannot make the %s device: %m; raise 'ulimit -n'",
 		                 device->ops->name);
 	return 0;
 }
