@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/macros.h"
+#include "cli/models.h"
 #include "host/meter.h"
 
 #include <inttypes.h>
@@ -93,10 +94,7 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 
 	if (model)
 		return optind < argc ? assign(&host, model, argv + optind, error) : list(&host, model);
-	vpmu_fail(error, "--pmu %.80s: there is no such model; choose from auto", name);
-	for (size_t i = 0; vpmu_model_at(i); i++)
-		vpmu_fail(error, "%s, %s", error->text, vpmu_model_info(vpmu_model_at(i))->name);
-	return -1;
+	return refuse_model(name, false, error);
 }
 
 const struct command events_command = {

@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 #include "cli/guest_options.h"
+#include "cli/models.h"
 #include "host/deputy.h"
 #include "vmm/kvm.h"
 #include "vmm/vmm.h"
@@ -58,10 +59,7 @@ static int set_pmu(struct run *run, const char *value, struct vpmu_error *error)
 	                                              : VM_PMU_MODEL;
 	if (run->automatic || run->vm.model || run->vm.pmu != VM_PMU_MODEL)
 		return 0;
-	vpmu_fail(error, "--pmu %.80s: there is no such model; choose from auto, none, kvm", value);
-	for (size_t i = 0; vpmu_model_info(vpmu_model_at(i))->vendor; i++)
-		vpmu_fail(error, "%s, %s", error->text, vpmu_model_info(vpmu_model_at(i))->name);
-	return -1;
+	return refuse_model(value, true, error);
 }
 
 static int set_option(struct run *run, int option, const char *value, struct vpmu_error *error)
