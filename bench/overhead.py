@@ -38,8 +38,12 @@ ROWS = [
 @dataclass
 class Run:
     ns: int
-    samples: int
+    by_event: list[int]  # samples
     counts: list[int]
+
+    @property
+    def samples(self) -> int:
+        return sum(self.by_event)
 
 
 def accountant_ns() -> int:
@@ -64,11 +68,9 @@ class Guest:
         """A guest that has been throttled lowers its own limit, which must not carry over."""
         self.ask("echo 100000 >/proc/sys/kernel/perf_event_max_sample_rate")
         ns = int(self.ask(f"{perf} ./timed {job}"))
-        samples = 0
-        if "record" in perf:
-            found = re.search(r"SAMPLE events: (\d+)", self.ask("perf report --stats -i /tmp/perf.data"))
-            samples = int(found[1]) if found else 0
-        return Run(ns, samples, [])
+        stats = self.ask("perf report --stats -i /tmp/perf.data") if "record" in perf else ""
+        by_event = [re.search(r"SAMPLE events: (\d+)", part) for part in stats.split(" stats:")[2:]]
+        return Run(ns, [int(found[1]) if found else 0 for found in by_event], [])
 
     def count(self, perf: str, job: str) -> list[int]:
         """VM exits, exits to user space and system calls. Tracing takes time, so this is a run of its own."""
@@ -117,7 +119,8 @@ def describe(row: Row, run: Run, alone: dict[str, Run]) -> str:
     ns = added_ns(row, run, alone)
     text = f"{ns / 1e3:.1f} us a {row.unit}" if row.unit else f"{ns / 1e6:.1f} ms"
     if run.samples:
-        text += f", {run.samples} samples ({run.samples * 1e9 / run.ns:.0f}/s)"
+        rates = " + ".join(f"{samples * 1e9 / run.ns:.0f}" for samples in run.by_event)
+        text += f", {run.samples} samples ({rates} = {run.samples * 1e9 / run.ns:.0f} a second)"
     if run.counts:
         each = "/".join(f"{count / (row.operations or run.samples):.1f}" for count in run.counts)
         text += f", {each}"

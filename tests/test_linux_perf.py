@@ -130,6 +130,15 @@ def test_four_vcpus_on_one_cpu_count_their_own_work(lab):
     assert counts[0] == pytest.approx(1e8, rel=1e-3)
 
 
+@pytest.mark.parametrize("model", ["zen-legacy", "arch"])
+def test_kernel_code_that_the_monitor_emulates_is_counted_exactly(lab, model):
+    """In the lab each instruction that is not emulated takes a cycle."""
+    result = lab.run(f"cp {BUILD}/toggle .; vpmu run --pmu {model} -- ./toggle")
+    emulated, plain = ([int(count) for count in line.split()] for line in result.out.splitlines())
+    assert emulated[:2] == plain[:2]
+    assert emulated[2] < plain[2] - 50
+
+
 def test_plain_perf_stat_needs_no_warning(lab):
     assert "vpmu:" not in lab.run("vpmu run -- perf stat true").err
 

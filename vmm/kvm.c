@@ -97,6 +97,18 @@ int kvm_create_cpu(struct kvm_cpu *cpu, int kvm, int vm, unsigned index, struct 
 	return 0;
 }
 
+void kvm_finish_exit(const struct kvm_cpu *cpu)
+{
+	enum { FINISHING = 2 }; /* a kick writes 1, and is not lost */
+	__u64 wanted = cpu->run->kvm_valid_regs;
+
+	cpu->run->kvm_valid_regs = 0;
+	__atomic_fetch_or(&cpu->run->immediate_exit, FINISHING, __ATOMIC_SEQ_CST);
+	ioctl(cpu->fd, KVM_RUN, 0);
+	__atomic_fetch_and(&cpu->run->immediate_exit, ~FINISHING, __ATOMIC_SEQ_CST);
+	cpu->run->kvm_valid_regs = wanted;
+}
+
 void kvm_destroy_cpu(struct kvm_cpu *cpu)
 {
 	if (!cpu->run)

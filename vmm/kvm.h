@@ -32,6 +32,8 @@ struct kvm_cpu {
 
 int kvm_create_cpu(struct kvm_cpu *cpu, int kvm, int vm, unsigned index, struct vpmu_error *error);
 void kvm_destroy_cpu(struct kvm_cpu *cpu);
+/* KVM finishes an instruction that exited at the next KVM_RUN. This lets it, without entering the guest. */
+void kvm_finish_exit(const struct kvm_cpu *cpu);
 
 /* An ioctl that is not expected to fail: if it does, the error names it and the result is -1. */
 #define KVM_CALL(fd, request, argument, error)                                                               \

@@ -51,8 +51,7 @@ static int run_once(struct vcpu *vcpu, struct vpmu_error *error)
 	switch (run->exit_reason) {
 	case KVM_EXIT_X86_RDMSR:
 	case KVM_EXIT_X86_WRMSR:
-		glue_msr(&vcpu->glue);
-		return 0;
+		return glue_msr(&vcpu->glue, error);
 	case KVM_EXIT_DEBUG:
 		return glue_debug(&vcpu->glue, error);
 	case KVM_EXIT_IO:

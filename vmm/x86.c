@@ -2,10 +2,8 @@
 
 #include <string.h>
 
-#define FRAME_MASK (LOW_BITS(52) & ~(PAGE - 1))
-
-static bool translate(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address,
-                      gpa_t *result)
+bool x86_walk(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address,
+              struct x86_walk *walk)
 {
 	bool wide = sregs->cr4 & CR4_PAE, long_mode = sregs->efer & EFER_LMA;
 	unsigned index_bits = wide ? 9 : 10, entry_size = wide ? 8 : 4;
@@ -14,19 +12,23 @@ static bool translate(const struct memory *memory, const struct kvm_sregs *sregs
 
 	if (!long_mode)
 		address = (uint32_t)address;
-	if (!(sregs->cr0 & CR0_PG)) {
-		*result = GPA(address);
+	walk->physical = GPA(address);
+	walk->levels = 0;
+	if (!(sregs->cr0 & CR0_PG))
 		return true;
-	}
 	for (unsigned shift = 12 + index_bits * (levels - 1);; shift -= index_bits) {
-		uint64_t entry = 0, index = address >> shift & LOW_BITS(index_bits);
+		uint64_t index = address >> shift & LOW_BITS(index_bits);
+		const volatile void *at = memory_at(memory, GPA(table + index * entry_size), entry_size);
+		uint64_t entry = !at    ? 0
+		                 : wide ? *(const volatile uint64_t *)at
+		                        : *(const volatile uint32_t *)at;
 
-		if (!memory_read(memory, GPA(table + index * entry_size), &entry, entry_size) ||
-		    !(entry & PTE_PRESENT))
+		if (!(entry & PTE_PRESENT))
 			return false;
+		walk->entries[walk->levels++] = (struct x86_entry){ at, entry };
 		table = entry & FRAME_MASK;
 		if (shift == 12 || ((entry & PTE_LARGE) && (wide || (sregs->cr4 & CR4_PSE)))) {
-			*result = GPA((table & ~LOW_BITS(shift)) | (address & LOW_BITS(shift)));
+			walk->physical = GPA((table & ~LOW_BITS(shift)) | (address & LOW_BITS(shift)));
 			return true;
 		}
 	}
@@ -34,10 +36,10 @@ static bool translate(const struct memory *memory, const struct kvm_sregs *sregs
 
 void *x86_at(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, size_t size)
 {
-	gpa_t physical;
+	struct x86_walk walk;
 
-	return address % PAGE + size <= PAGE && translate(memory, sregs, address, &physical)
-	               ? memory_at(memory, physical, size)
+	return address % PAGE + size <= PAGE && x86_walk(memory, sregs, address, &walk)
+	               ? memory_at(memory, walk.physical, size)
 	               : NULL;
 }
 
@@ -47,15 +49,6 @@ uint64_t x86_linear_rip(const struct kvm_run *run)
 
 	return x86_in_long_code(sregs) ? run->s.regs.regs.rip
 	                               : (uint32_t)(sregs->cs.base + run->s.regs.regs.rip);
-}
-
-__u64 *x86_register(struct kvm_regs *regs, unsigned number)
-{
-	__u64 *const by_number[] = { &regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp,
-		                     &regs->rsi, &regs->rdi, &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
-		                     &regs->r12, &regs->r13, &regs->r14, &regs->r15 };
-
-	return by_number[number];
 }
 
 size_t x86_read(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, void *data,

@@ -14,6 +14,8 @@
 #define CR4_PAE BIT(5)
 #define CR4_PCE BIT(8)
 #define CR4_LA57 BIT(12)
+#define CR4_CET BIT(23)
+#define CR4_PKS BIT(24)
 #define EFER_LME BIT(8)
 #define EFER_LMA BIT(10)
 #define RFLAGS_FIXED BIT(1)
@@ -24,7 +26,12 @@
 #define RFLAGS_AC BIT(18)
 #define PTE_PRESENT BIT(0)
 #define PTE_WRITABLE BIT(1)
+#define PTE_USER BIT(2)
+#define PTE_ACCESSED BIT(5)
+#define PTE_DIRTY BIT(6)
 #define PTE_LARGE BIT(7)
+#define PTE_NO_EXECUTE BIT(63)
+#define FRAME_MASK (LOW_BITS(52) & ~(PAGE - 1))
 
 static inline bool x86_in_long_code(const struct kvm_sregs *sregs)
 {
@@ -34,8 +41,28 @@ static inline bool x86_in_long_code(const struct kvm_sregs *sregs)
 /* From the registers that KVM has left in the run structure. */
 uint64_t x86_linear_rip(const struct kvm_run *run);
 /* A general register, by its number in an instruction. */
-__u64 *x86_register(struct kvm_regs *regs, unsigned number);
+static inline __u64 *x86_register(struct kvm_regs *regs, unsigned number)
+{
+	__u64 *const by_number[] = { &regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp,
+		                     &regs->rsi, &regs->rdi, &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
+		                     &regs->r12, &regs->r13, &regs->r14, &regs->r15 };
 
+	return by_number[number];
+}
+
+/* The page table entries that lead to a physical address, from the root down. */
+struct x86_walk {
+	gpa_t physical;
+	unsigned levels;
+	struct x86_entry {
+		const volatile void *at;
+		uint64_t value;
+	} entries[5];
+};
+
+/* Returns false if the linear address is not mapped. */
+bool x86_walk(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address,
+              struct x86_walk *walk);
 /* Returns NULL unless a linear range is mapped to RAM, within one page. Rights are not checked. */
 void *x86_at(const struct memory *memory, const struct kvm_sregs *sregs, uint64_t address, size_t size);
 /* Copies from a linear address, and returns how many of the bytes were mapped. Rights are not checked. */

@@ -5,52 +5,45 @@
 /* Credited instructions bring an overflow nearer. The source hears of it after this many. */
 enum { CREDITS_PER_WATCH = 64 };
 
-static void stop(struct vpmu_pmu *pmu, uint64_t slots)
+static void release(struct vpmu_pmu *pmu, uint64_t slots)
 {
-	FOR_EACH_BIT(slot, slots & pmu->running)
-		engine_update(pmu, slot);
-	pmu->started &= ~slots;
-	pmu->running &= ~slots;
+	FOR_EACH_BIT(slot, slots & pmu->held)
+		pmu->counters[slot].source->ops->release(pmu->counters[slot].source,
+		                                         pmu->counters[slot].handle);
+	pmu->held &= ~slots;
 }
 
 static void disable(struct vpmu_pmu *pmu, unsigned slot)
 {
-	struct counter *counter = &pmu->counters[slot];
-
-	if (pmu->started & BIT(slot))
-		stop(pmu, BIT(slot));
-	if (pmu->held & BIT(slot))
-		counter->source->ops->release(counter->source, counter->handle);
-	pmu->held &= ~BIT(slot);
+	engine_stop_slot(pmu, slot);
+	release(pmu, BIT(slot));
 	pmu->enabled &= ~BIT(slot);
+	pmu->programmed &= ~BIT(slot);
 }
 
-static bool hold(struct vpmu_pmu *pmu, uint64_t slot)
+bool engine_hold(struct vpmu_pmu *pmu, uint64_t slot)
 {
 	struct counter *counter = &pmu->counters[slot];
 
-	if (pmu->held & BIT(slot))
-		return true;
 	if (counter->event.meaning == VPMU_NOTHING || !counter->source)
 		return false;
+	release(pmu, ~pmu->enabled); /* the source may need their counters */
 	counter->handle = counter->source->ops->acquire(counter->source, &counter->event, counter->handle);
 	pmu->held |= (uint64_t)(counter->handle >= 0) << slot;
 	return counter->handle >= 0;
 }
 
+void engine_overflow(struct vpmu_pmu *pmu, uint64_t slot)
+{
+	pmu->counters[slot].value &= pmu->value_mask;
+	pmu->overflowed |= BIT(slot);
+	pmu->unwatched |= BIT(slot);
+	pmu->pmi |= (pmu->interrupting & BIT(slot)) != 0;
+}
+
 void engine_start(struct vpmu_pmu *pmu)
 {
-	uint64_t slots = pmu->enabled & pmu->gate & ~pmu->started;
-
-	FOR_EACH_BIT(slot, slots) {
-		struct counter *counter = &pmu->counters[slot];
-
-		if (hold(pmu, slot))
-			counter->base = counter->source->ops->read(counter->source, counter->handle);
-	}
-	pmu->started |= slots;
-	pmu->running = pmu->started & pmu->held;
-	pmu->unwatched |= slots;
+	engine_set_gate(pmu, pmu->gate);
 }
 
 static uint64_t with_bit(uint64_t set, unsigned bit, bool on)
@@ -66,8 +59,23 @@ static void identify(struct vpmu_pmu *pmu, unsigned slot, const struct setup *se
 	counter->event.modifiers = setup->modifiers;
 	counter->source = counter->event.cores ? pmu->shared : pmu->own;
 	counter->handle = -1;
-	pmu->instructions = with_bit(pmu->instructions, slot,
-	                             counter->event.meaning == VPMU_INSTRUCTIONS && !setup->modifiers);
+}
+
+static const uint64_t *credits_for(const struct vpmu_pmu *pmu, const struct vpmu_event *event)
+{
+	if (event->modifiers || event->cores)
+		return NULL;
+	return event->meaning == VPMU_INSTRUCTIONS ? &pmu->instructions[event->rings]
+	       : event->meaning == VPMU_BRANCHES   ? &pmu->branches[event->rings]
+	                                           : NULL;
+}
+
+/* The others are times, misses and what misses cause. An instruction need not add to any of them. */
+static bool follows_from_code(const struct vpmu_event *event)
+{
+	return BIT(event->meaning) &
+	       (BIT(VPMU_UNKNOWN) | BIT(VPMU_INSTRUCTIONS) | BIT(VPMU_UOPS) | BIT(VPMU_BRANCHES) |
+	        BIT(VPMU_L1D_ACCESSES) | BIT(VPMU_L1D_LOADS) | BIT(VPMU_L1D_STORES) | BIT(VPMU_L1I_ACCESSES));
 }
 
 void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct setup *setup)
@@ -75,7 +83,7 @@ void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct setup *set
 	struct counter *counter = &pmu->counters[slot];
 	struct vpmu_event *event = &counter->event;
 
-	if (pmu->enabled & BIT(slot))
+	if (pmu->programmed & BIT(slot))
 		disable(pmu, slot);
 	if (!setup->rings)
 		return;
@@ -84,36 +92,28 @@ void engine_program(struct vpmu_pmu *pmu, unsigned slot, const struct setup *set
 		identify(pmu, slot, setup);
 	/* What lies outside the core does not know which ring a request came from. */
 	event->rings = event->cores ? VPMU_USER | VPMU_KERNEL : setup->rings;
+	static const uint64_t none;
+	const uint64_t *credited = credits_for(pmu, event);
+
+	counter->credited = credited ? credited : &none;
+	pmu->crediting = with_bit(pmu->crediting, slot, credited);
+	pmu->needs_processor =
+		with_bit(pmu->needs_processor, slot,
+	                 !credited && (event->rings & VPMU_KERNEL) && follows_from_code(event));
 	pmu->enabled |= BIT(slot);
+	pmu->programmed |= BIT(slot);
 	pmu->interrupting = with_bit(pmu->interrupting, slot, setup->interrupt);
 }
 
-void engine_set_gate(struct vpmu_pmu *pmu, uint64_t gate)
+void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring, uint64_t instructions, uint64_t branches)
 {
-	stop(pmu, ~gate);
-	pmu->gate = gate;
+	engine_credit(pmu->instructions, ring, instructions);
+	engine_credit(pmu->branches, ring, branches);
 }
 
-uint64_t engine_overflowed(struct vpmu_pmu *pmu)
+bool vpmu_pmu_may_emulate(const struct vpmu_pmu *pmu)
 {
-	FOR_EACH_BIT(slot, pmu->running)
-		engine_update(pmu, slot);
-	return pmu->overflowed;
-}
-
-/*
- * A trapped instruction never retires on the host's counters. It counts here after its own effect, so of
- * the two writes that start and stop a counter, exactly one is counted.
- */
-void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring)
-{
-	if (pmu->enabled & pmu->gate & ~pmu->started)
-		engine_start(pmu);
-	FOR_EACH_BIT(slot, pmu->instructions & pmu->running) {
-		engine_add(pmu, slot, (pmu->counters[slot].event.rings & ring) != 0);
-		if (++pmu->credits % CREDITS_PER_WATCH == 0)
-			pmu->unwatched |= pmu->instructions;
-	}
+	return !pmu->pmi && !(pmu->started & pmu->needs_processor);
 }
 
 void vpmu_pmu_pause(struct vpmu_pmu *pmu, unsigned ring)
@@ -125,6 +125,7 @@ void vpmu_pmu_pause(struct vpmu_pmu *pmu, unsigned ring)
 void vpmu_pmu_poll(struct vpmu_pmu *pmu)
 {
 	engine_overflowed(pmu);
+	release(pmu, ~pmu->enabled);
 	if (pmu->own && pmu->own->ops->poll)
 		pmu->own->ops->poll(pmu->own);
 	pmu->unwatched = pmu->running;
@@ -132,15 +133,22 @@ void vpmu_pmu_poll(struct vpmu_pmu *pmu)
 
 bool vpmu_pmu_resume(struct vpmu_pmu *pmu)
 {
-	bool pmi = pmu->pmi;
+	uint64_t credited = pmu->instructions[VPMU_USER | VPMU_KERNEL];
 
+	if (credited - pmu->watched_instructions >= CREDITS_PER_WATCH) {
+		pmu->watched_instructions = credited;
+		pmu->unwatched |= pmu->crediting;
+	}
 	FOR_EACH_BIT(slot, pmu->unwatched & pmu->running & pmu->interrupting) {
 		const struct counter *counter = &pmu->counters[slot];
+		uint64_t target = counter->base + (pmu->value_mask + 1 - counter->value);
 
 		if (counter->source->ops->watch)
 			counter->source->ops->watch(counter->source, counter->handle,
-			                            counter->base + (pmu->value_mask + 1 - counter->value));
+			                            MAX(target, *counter->credited) - *counter->credited);
 	}
+	bool pmi = pmu->pmi;
+
 	pmu->unwatched = 0;
 	pmu->pmi = false;
 	if (pmu->own && pmu->own->ops->enter)
@@ -151,7 +159,7 @@ bool vpmu_pmu_resume(struct vpmu_pmu *pmu)
 void vpmu_pmu_reset(struct vpmu_pmu *pmu)
 {
 	/* Disabling takes a last reading, so that a lost counter does not go unreported. */
-	FOR_EACH_BIT(slot, pmu->enabled)
+	FOR_EACH_BIT(slot, pmu->programmed)
 		disable(pmu, (unsigned)slot);
 	memset(pmu->registers, 0, sizeof pmu->registers);
 	memset(pmu->counters, 0, sizeof pmu->counters);

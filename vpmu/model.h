@@ -8,6 +8,7 @@
 
 enum register_kind {
 	KIND_CONTROL, /* kept in pmu->registers; a change is passed to the model's program() */
+	KIND_SELECT,  /* the same, for an x86 event select whose enable bit acts on that slot alone */
 	KIND_COUNTER,
 	KIND_COUNTER_32, /* a write takes the low half, and extends its sign */
 	KIND_STATUS,     /* the slots that have overflowed */

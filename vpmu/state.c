@@ -67,7 +67,8 @@ int vpmu_pmu_restore(struct vpmu_pmu *pmu, const uint8_t *blob, size_t size, str
 	vpmu_pmu_reset(pmu);
 	memcpy(pmu->registers, state.registers, sizeof state.registers);
 	FOR_EACH_REGISTER(row, pmu->model)
-		for (unsigned i = 0; i < row->count && (row->kind == KIND_CONTROL || row->kind == KIND_OWN);
+		for (unsigned i = 0; i < row->count && (row->kind == KIND_CONTROL ||
+		                                        row->kind == KIND_SELECT || row->kind == KIND_OWN);
 		     i++)
 			pmu->model->program(pmu, row->index + i);
 	for (unsigned slot = 0; slot < ENGINE_SLOTS; slot++)

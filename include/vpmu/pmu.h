@@ -65,8 +65,13 @@ void vpmu_pmu_reset(struct vpmu_pmu *pmu);
 bool vpmu_pmu_rdmsr(struct vpmu_pmu *pmu, uint32_t msr, uint64_t *value);
 bool vpmu_pmu_wrmsr(struct vpmu_pmu *pmu, uint32_t msr, uint64_t value);
 bool vpmu_pmu_rdpmc(struct vpmu_pmu *pmu, uint32_t selector, unsigned ring, uint64_t *value);
-/* Credits another instruction that the monitor has emulated. */
-void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring);
+/* Credits other instructions that the monitor has emulated, and the branches among them. */
+void vpmu_pmu_retire(struct vpmu_pmu *pmu, unsigned ring, uint64_t instructions, uint64_t branches);
+/*
+ * Whether a monitor may go on emulating the kernel past a trapped instruction. It may not once a PMI is due,
+ * nor while a counter counts something else that those instructions are sure to do, such as loads.
+ */
+bool vpmu_pmu_may_emulate(const struct vpmu_pmu *pmu);
 bool vpmu_pmu_has_msr(const struct vpmu_pmu *pmu, uint32_t msr);
 
 /* The guest has exited, from this ring. */

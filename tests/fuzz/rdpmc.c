@@ -8,8 +8,6 @@
 #include "vmm/pmu/rdpmc.h"
 #include "vmm/x86.h"
 
-#include <sys/ioctl.h>
-
 /* Each has a page, and a short address reaches the start of each. */
 enum {
 	TABLES = 0,
@@ -21,15 +19,6 @@ enum {
 	END = 0x8000
 };
 enum { KERNEL_CS = 0x08, KERNEL_SS = 0x10, USER_CS = 0x1b, USER_SS = 0x23, VECTOR_GP = 13 };
-
-/* A KVM that agrees to everything. */
-int __wrap_ioctl(int fd, unsigned long request, void *argument)
-{
-	(void)fd;
-	if (_IOC_DIR(request) & _IOC_READ)
-		memset(argument, 0, _IOC_SIZE(request));
-	return 0;
-}
 
 static void build_guest(const struct memory *memory, struct kvm_run *run, bool long_mode, bool user)
 {

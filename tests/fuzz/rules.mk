@@ -9,9 +9,9 @@ FUZZ_OPTIONS ?=
 FUZZ_CC := clang -O1 -g -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZERS := $(patsubst tests/fuzz/%.c,%,$(wildcard tests/fuzz/*.c))
 # What the targets need beyond these comes from the ordinary build.
-FUZZED := $(wildcard vmm/boot/*.c vmm/devices/*.c vpmu/models/*.c host/recording*.c) host/replay.c host/row.c \
+FUZZED := $(wildcard vmm/boot/*.c vmm/devices/*.c vmm/emulate/*.c vpmu/models/*.c host/recording*.c) host/replay.c host/row.c \
 	$(addprefix host/report/,figures.c formats.c html.c json.c prometheus.c summary.c text.c timeline.c) \
-	vmm/memory.c vmm/x86.c $(addprefix vmm/pmu/,hook.c rdpmc.c sites.c) $(addprefix vpmu/,engine.c registers.c state.c) \
+	vmm/memory.c vmm/x86.c $(addprefix vmm/pmu/,hook.c rdpmc.c runs.c sites.c) $(addprefix vpmu/,engine.c registers.c state.c) \
 	$(wildcard tests/fuzz/support/*.c) tests/unit/support/source.c
 
 .PHONY: fuzz-packages fuzzers fuzz $(FUZZERS:%=fuzz-%)
@@ -26,7 +26,7 @@ $(FUZZ)/fuzzed.a: $(FUZZED:%.c=$(FUZZ)/obj/%.o)
 	rm -f $@ && $(AR) rcs $@ $^
 
 $(FUZZ)/kernel: WRAPPED := mmap munmap
-$(FUZZ)/rdpmc: WRAPPED := ioctl
+$(FUZZ)/rdpmc $(FUZZ)/runs: WRAPPED := ioctl
 $(FUZZERS:%=$(FUZZ)/%): $(FUZZ)/%: $(FUZZ)/obj/tests/fuzz/%.o $(FUZZ)/fuzzed.a $(INTERNALS) $(LIBVPMU)
 	$(FUZZ_CC) $(WRAPPED:%=-Xlinker --wrap=%) -o $@ -Wl,--start-group $^ -Wl,--end-group $(LIBRARIES) -lcmocka
 

@@ -167,6 +167,42 @@ static void counts_and_interrupts_match_the_reference(void **state)
 	assert_null(vpmu_model_at(COUNT_OF(chips)));
 }
 
+static void emulation_is_credited_or_forbidden(void **state)
+{
+	enum { USER = 0x410000, KERNEL = 0x420000, INTERRUPT = 0x100000, LOADS = 0x81d0 };
+	static const struct {
+		uint64_t select;
+		bool may;
+		uint64_t count; /* with the write that starts it */
+	} rows[] = {
+		{ KERNEL | 0xc0, true, 11 },
+		{ KERNEL | 0xc4, true, 3 },
+		{ USER | 0xc0, true, 0 },
+		{ KERNEL | 0x3c, true, 0 },
+		{ KERNEL | LOADS, false, 0 },
+		{ USER | LOADS, true, 0 },
+		{ KERNEL | 0xc0 | BIT(24), false, 0 },
+	};
+	struct fake_source fake = fake_source();
+	struct vpmu_pmu *pmu = fake_pmu(vpmu_model_find("skylake"), &fake);
+
+	(void)state;
+	for (size_t i = 0; i < COUNT_OF(rows); i++) {
+		vpmu_pmu_reset(pmu);
+		vpmu_pmu_wrmsr(pmu, 0x186, rows[i].select);
+		assert_int_equal(vpmu_pmu_may_emulate(pmu), rows[i].may);
+		vpmu_pmu_retire(pmu, VPMU_KERNEL, 10, 3);
+		assert_int_equal(must_read(pmu, 0xc1), rows[i].count);
+	}
+	vpmu_pmu_wrmsr(pmu, 0x186, KERNEL | INTERRUPT | 0xc4);
+	vpmu_pmu_wrmsr(pmu, 0xc1, (uint32_t)-2);
+	vpmu_pmu_retire(pmu, VPMU_KERNEL, 10, 3);
+	assert_int_equal(must_read(pmu, 0xc1), 1);
+	assert_false(vpmu_pmu_may_emulate(pmu));
+	assert_true(vpmu_pmu_resume(pmu));
+	vpmu_pmu_destroy(pmu);
+}
+
 static void reserved_bits_fault_where_silicon_does(void **state)
 {
 	static const struct {
@@ -262,6 +298,7 @@ static void any_traffic_is_survived_and_a_fault_changes_nothing(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(counts_and_interrupts_match_the_reference),
+          cmocka_unit_test(emulation_is_credited_or_forbidden),
           cmocka_unit_test(reserved_bits_fault_where_silicon_does),
           cmocka_unit_test(a_pentium_4_drops_only_linuxs_stale_write),
           cmocka_unit_test(any_traffic_is_survived_and_a_fault_changes_nothing))

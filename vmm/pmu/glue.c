@@ -41,6 +41,7 @@ int glue_create(struct glue *glue, struct vcpu *vcpu, struct vpmu_error *error)
 		.rewrites = vm->linux_guest,
 		.hides_pce = vm->package.rewritten,
 	};
+	glue->runs = (struct runs){ .cpu = &vcpu->cpu, .memory = &vm->memory, .pmu = glue->pmu };
 	glue->always_full = !vm->linux_guest || vm->config->host->clock;
 	vcpu->cpu.run->kvm_valid_regs = KVM_SYNC_X86_REGS | KVM_SYNC_X86_SREGS;
 	return glue->pmu ? 0 : -1;
@@ -48,6 +49,7 @@ int glue_create(struct glue *glue, struct vcpu *vcpu, struct vpmu_error *error)
 
 void glue_destroy(struct glue *glue)
 {
+	runs_destroy(&glue->runs);
 	vpmu_pmu_destroy(glue->pmu);
 	vpmu_source_destroy(glue->source);
 	*glue = (struct glue){ 0 };
@@ -63,24 +65,41 @@ static bool is_kernels_pmu_traffic(const struct glue *glue)
 	       run->exit_reason == KVM_EXIT_INTR;
 }
 
+static int fetch_segments(struct glue *glue, struct vpmu_error *error)
+{
+	const struct kvm_cpu *cpu = &glue->vcpu->cpu;
+	bool had = glue->has_segments;
+
+	glue->has_segments = true;
+	return had ? 0 : KVM_CALL(cpu->fd, KVM_GET_SREGS, &cpu->run->s.regs.sregs, error);
+}
+
 int glue_pause(struct glue *glue, struct vpmu_error *error)
 {
 	if (!glue->pmu)
 		return 0;
-	const struct kvm_cpu *cpu = &glue->vcpu->cpu;
-	struct kvm_sregs *sregs = &cpu->run->s.regs.sregs;
-	bool stale = !(cpu->run->kvm_valid_regs & KVM_SYNC_X86_SREGS);
+	struct kvm_run *run = glue->vcpu->cpu.run;
 
+	glue->has_segments = run->kvm_valid_regs & KVM_SYNC_X86_SREGS;
 	if (glue->always_full || !is_kernels_pmu_traffic(glue) || !hook_holds(&glue->rdpmc.hook)) {
 		glue->full_exits = FULL_EXITS;
-		if (stale && KVM_CALL(cpu->fd, KVM_GET_SREGS, sregs, error))
+		if (fetch_segments(glue, error))
 			return -1;
-	} else if (stale) {
-		sregs->ss.dpl = 0;
+	} else if (!glue->has_segments) {
+		run->s.regs.sregs.ss.dpl = 0;
 	}
-	glue->full_exits -= glue->full_exits > 0;
-	cpu->run->kvm_valid_regs = KVM_SYNC_X86_REGS | (glue->full_exits ? KVM_SYNC_X86_SREGS : 0);
-	vpmu_pmu_pause(glue->pmu, sregs->ss.dpl ? VPMU_USER : VPMU_KERNEL);
+	vpmu_pmu_pause(glue->pmu, run->s.regs.sregs.ss.dpl ? VPMU_USER : VPMU_KERNEL);
+	return 0;
+}
+
+/* Follows an access that has been served. */
+static int run_on(struct glue *glue, struct vpmu_error *error)
+{
+	if (!glue->vcpu->vm->linux_guest || !runs_may_follow(&glue->runs))
+		return 0;
+	if (fetch_segments(glue, error))
+		return -1;
+	runs_go_on(&glue->runs);
 	return 0;
 }
 
@@ -101,20 +120,23 @@ static bool access_msr(struct vpmu_pmu *pmu, struct kvm_run *run)
 	return done;
 }
 
-void glue_msr(struct glue *glue)
+int glue_msr(struct glue *glue, struct vpmu_error *error)
 {
 	struct package *package = &glue->vcpu->vm->package;
 	struct kvm_run *run = glue->vcpu->cpu.run;
 
 	glue->rdpmc.hook.may_patch = true;
-	if (access_msr(glue->pmu, run) || !package->uncore)
-		return;
+	if (access_msr(glue->pmu, run))
+		return run_on(glue, error);
+	if (!package->uncore)
+		return 0;
 	pthread_mutex_lock(&package->uncore_lock);
 	bool done = access_msr(package->uncore, run);
 
 	pthread_mutex_unlock(&package->uncore_lock);
 	if (done)
-		vpmu_pmu_retire(glue->pmu, VPMU_KERNEL);
+		vpmu_pmu_retire(glue->pmu, VPMU_KERNEL, 1, 0);
+	return 0;
 }
 
 int glue_debug(struct glue *glue, struct vpmu_error *error)
@@ -136,9 +158,11 @@ int glue_port(struct glue *glue, struct vpmu_error *error)
 {
 	uint16_t port = glue->vcpu->cpu.run->io.port;
 
-	return (port == PORT_RDPMC ? rdpmc_rewritten
-	        : port == PORT_GP  ? rdpmc_caught_fault
-	                           : rdpmc_move_cr4)(&glue->rdpmc, error);
+	if (port != PORT_RDPMC)
+		return (port == PORT_GP ? rdpmc_caught_fault : rdpmc_move_cr4)(&glue->rdpmc, error);
+	int served = rdpmc_rewritten(&glue->rdpmc, error);
+
+	return served > 0 ? run_on(glue, error) : served;
 }
 
 int glue_resume(struct glue *glue, struct vpmu_error *error)
@@ -150,7 +174,10 @@ int glue_resume(struct glue *glue, struct vpmu_error *error)
 	if (vpmu_pmu_resume(glue->pmu) &&
 	    pmi_deliver(vm->fd, &glue->vcpu->cpu, vpmu_model_info(vm->config->model)->masks_lvtpc, error))
 		return -1;
-	return glue->full_exits < FULL_EXITS - 1 || hook_holds(&glue->rdpmc.hook)
-	               ? 0
-	               : hook_follow_idt(&glue->rdpmc.hook, error);
+	glue->full_exits -= glue->full_exits > 0;
+	glue->vcpu->cpu.run->kvm_valid_regs =
+		KVM_SYNC_X86_REGS | (glue->full_exits || runs_expected(&glue->runs) ? KVM_SYNC_X86_SREGS : 0);
+	return glue->has_segments && !hook_holds(&glue->rdpmc.hook)
+	               ? hook_follow_idt(&glue->rdpmc.hook, error)
+	               : 0;
 }

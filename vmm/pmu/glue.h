@@ -5,14 +5,17 @@
 
 #include "vmm/pmu/doubts.h"
 #include "vmm/pmu/rdpmc.h"
+#include "vmm/pmu/runs.h"
 
 struct glue {
 	struct vcpu *vcpu;
 	struct vpmu_source *source;
 	struct vpmu_pmu *pmu;
 	struct rdpmc rdpmc;
+	struct runs runs;
 	struct doubts doubts;
 	bool always_full;
+	bool has_segments; /* this exit has them in the run structure */
 	unsigned full_exits;
 };
 
@@ -25,7 +28,7 @@ int glue_resume(struct glue *glue, struct vpmu_error *error);
 
 /* One for each kind of exit: a signal, an MSR access, a debug exception and a write to one of our ports. */
 void glue_wake(struct glue *glue);
-void glue_msr(struct glue *glue);
+int glue_msr(struct glue *glue, struct vpmu_error *error);
 int glue_debug(struct glue *glue, struct vpmu_error *error);
 bool glue_owns_port(const struct glue *glue);
 int glue_port(struct glue *glue, struct vpmu_error *error);

@@ -122,7 +122,7 @@ int rdpmc_caught_fault(struct rdpmc *rdpmc, struct vpmu_error *error)
 	int emulated = hook_pass_on(&rdpmc->hook, error);
 
 	if (emulated > 0)
-		vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL);
+		vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL, 1, 0);
 	return emulated < 0 ? -1 : 0;
 }
 
@@ -132,7 +132,7 @@ int rdpmc_rewritten(struct rdpmc *rdpmc, struct vpmu_error *error)
 	struct kvm_sregs *sregs = &hook->cpu->run->s.regs.sregs;
 
 	if (read_counter(rdpmc, sregs->ss.dpl))
-		return 0;
+		return 1;
 	return KVM_CALL(hook->cpu->fd, KVM_GET_SREGS, sregs, error)
 	               ? -1
 	               : site_fault(hook->cpu, hook->memory, error);
@@ -162,6 +162,6 @@ int rdpmc_move_cr4(struct rdpmc *rdpmc, struct vpmu_error *error)
 		*operand = run->s.regs.sregs.cr4 | rdpmc->hidden_pce;
 	run->s.regs.regs.rip += rest + 1 + high;
 	run->kvm_dirty_regs |= KVM_SYNC_X86_REGS;
-	vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL);
+	vpmu_pmu_retire(rdpmc->pmu, VPMU_KERNEL, 1, 0);
 	return 0;
 }

@@ -18,7 +18,10 @@ struct rdpmc {
 	uint64_t hidden_pce;
 };
 
-/* Each deals with one kind of exit: the hook's, a rewritten RDPMC, and a rewritten move of CR4. */
+/*
+ * Each deals with one kind of exit: the hook's, a rewritten RDPMC, and a rewritten move of CR4. The second
+ * returns 1 unless the guest gets a fault.
+ */
 int rdpmc_caught_fault(struct rdpmc *rdpmc, struct vpmu_error *error);
 int rdpmc_rewritten(struct rdpmc *rdpmc, struct vpmu_error *error);
 int rdpmc_move_cr4(struct rdpmc *rdpmc, struct vpmu_error *error);

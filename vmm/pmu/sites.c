@@ -5,7 +5,6 @@
 
 #include <Zydis/Zydis.h>
 #include <string.h>
-#include <sys/ioctl.h>
 
 enum { CACHE_LINE = 64, VECTOR_GP = 13 };
 /* Decoding from anywhere falls into step with the real instructions long before this many bytes. */
@@ -98,10 +97,8 @@ int site_fault(const struct kvm_cpu *cpu, const struct memory *memory, struct vp
 	struct kvm_regs regs = cpu->run->s.regs.regs;
 	struct kvm_vcpu_events events;
 
-	/* KVM finishes the OUT at the next KVM_RUN, so let it, and then go back. */
 	regs.rip -= site_overshoot(cpu, memory);
-	cpu->run->immediate_exit = 1;
-	ioctl(cpu->fd, KVM_RUN, 0);
+	kvm_finish_exit(cpu);
 	if (KVM_CALL(cpu->fd, KVM_SET_REGS, &regs, error) ||
 	    KVM_CALL(cpu->fd, KVM_GET_VCPU_EVENTS, &events, error))
 		return -1;

@@ -139,13 +139,13 @@ static void cpuid(const struct vpmu_model *model, const struct vpmu_host *host, 
 
 /* clang-format off */
 #define LEGACY_REGISTERS(select_valid) (const struct register_row[]){ \
-	{ MSR_LEGACY,     LEGACY_COUNTERS, KIND_CONTROL, 0, select_valid }, \
+	{ MSR_LEGACY,     LEGACY_COUNTERS, KIND_SELECT,  0, select_valid }, \
 	{ MSR_LEGACY + 4, LEGACY_COUNTERS, KIND_COUNTER, 0, UINT64_MAX }, \
 	{ 0 }, \
 }
 
 static const struct register_row zen_registers[] = {
-	{ MSR_CORE,       ZEN_COUNTERS,    KIND_CONTROL, 0, SELECT_VALID, .every_other = true },
+	{ MSR_CORE,       ZEN_COUNTERS,    KIND_SELECT,  0, SELECT_VALID, .every_other = true },
 	{ MSR_CORE + 1,   ZEN_COUNTERS,    KIND_COUNTER, 0, UINT64_MAX,   .every_other = true },
 	{ MSR_GLOBAL,     1,               KIND_STATUS },
 	{ MSR_GLOBAL + 1, 1,               KIND_GATE,    0, LOW_BITS(ZEN_COUNTERS) },

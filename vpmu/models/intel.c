@@ -239,7 +239,7 @@ static const struct register_row common_registers[] = {
 };
 
 static const struct register_row arch_registers[] = {
-	{ MSR_SELECT,         GENERAL, KIND_CONTROL,    0,                UINT32_MAX & ~SELECT_ANY_THREAD },
+	{ MSR_SELECT,         GENERAL, KIND_SELECT,     0,                UINT32_MAX & ~SELECT_ANY_THREAD },
 	{ MSR_FIXED_CONTROL,  1,       KIND_CONTROL,    FIXED_CONTROL,    0xbbb },
 	{ 0x390,              1,       KIND_CLEAR,      0,                GLOBAL | LOW_BITS(2) << 62 },
 	{ 0x345,              1,       KIND_CONSTANT,   0,                CAPABILITY_FULL_WIDTH },
@@ -252,7 +252,7 @@ static const struct register_row westmere_registers[] = {
 	{ MSR_OFFCORE + 1,    1,       KIND_CONTROL,    OFFCORE + 1,      0xffff },
 	{ MSR_OFFCORE,        1,       KIND_CONTROL,    OFFCORE,          0xffff },
 	{ MSR_LATENCY,        1,       KIND_CONTROL,    LATENCY,          0xffff },
-	{ MSR_SELECT,         GENERAL, KIND_CONTROL,    0,                UINT32_MAX },
+	{ MSR_SELECT,         GENERAL, KIND_SELECT,     0,                UINT32_MAX },
 	{ MSR_FIXED_CONTROL,  1,       KIND_CONTROL,    FIXED_CONTROL,    0xfff },
 	{ 0x390,              1,       KIND_CLEAR,      0,                GLOBAL | LOW_BITS(3) << 61 },
 	{ 0x345,              1,       KIND_CONSTANT },
@@ -263,7 +263,7 @@ static const struct register_row skylake_registers[] = {
 	{ MSR_OFFCORE,        2,       KIND_CONTROL,    OFFCORE,          0x3fffff8fff },
 	{ MSR_LATENCY,        1,       KIND_CONTROL,    LATENCY,          0xffff },
 	{ MSR_LATENCY + 1,    1,       KIND_CONTROL,    FRONT_END,        0x7fff17 },
-	{ MSR_SELECT,         GENERAL, KIND_CONTROL,    0,                UINT32_MAX },
+	{ MSR_SELECT,         GENERAL, KIND_SELECT,     0,                UINT32_MAX },
 	{ MSR_FIXED_CONTROL,  1,       KIND_CONTROL,    FIXED_CONTROL,    0xfff },
 	{ 0x390,              1,       KIND_CLEAR,      0,                GLOBAL | BIT(55) | LOW_BITS(6) << 58 },
 	{ 0x391,              1,       KIND_SET,        0,                GLOBAL | BIT(55) | LOW_BITS(5) << 58 },

@@ -77,6 +77,7 @@ void channel_close(struct channel *channel)
 		munmap((void *)(uintptr_t)channel->page, PAGE);
 	close(channel->fd);
 	channel->page = NULL;
+	channel->spare_bits = 0;
 	channel->fd = -1;
 	channel->borrowed = false;
 }
@@ -99,9 +100,29 @@ void channel_enable(struct channel *channel, bool enabled)
 		ioctl(channel->fd, enabled ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
+static bool read_page(struct channel *channel)
+{
+	volatile struct perf_event_mmap_page *page = channel->page;
+
+	while (!channel_read_quickly(channel)) {
+		channel->lock = page->lock;
+		uint32_t index = page->cap_user_rdpmc ? page->index : 0;
+
+		channel->counter = index - 1;
+		channel->spare_bits = index ? 64U - page->pmc_width : 0;
+		channel->bias = (uint64_t)page->offset + channel->offset;
+		if (!channel->spare_bits)
+			return false;
+	}
+	return true;
+}
+
 bool channel_read(struct channel *channel)
 {
 	struct reading now;
+
+	if (channel->page && read_page(channel))
+		return true;
 
 	/* A pinned event that has lost its counter reads as an empty file. */
 	if (read(channel->fd, &now, sizeof now) != sizeof now)

@@ -29,8 +29,11 @@ struct channel {
 	bool loose;
 	bool borrowed;                              /* someone else's event, which can only be read */
 	volatile struct perf_event_mmap_page *page; /* NULL unless pinned and mapped */
-	uint64_t count;                             /* the latest reading */
-	uint64_t offset;                            /* of the count from a pinned event's own */
+	/* What the page said when its lock had this value. No spare bits means that it offered no counter. */
+	uint32_t lock, counter, spare_bits;
+	uint64_t bias;
+	uint64_t count;  /* the latest reading */
+	uint64_t offset; /* of the count from a pinned event's own */
 	uint64_t marked_count, marked_ns;
 	struct scaler scaler;
 };
@@ -51,28 +54,19 @@ void channel_loosen(struct channel *channel);
 /* Gives an enabled, borrowed channel an event of its own, which goes on from the latest reading. */
 void channel_stop_borrowing(struct channel *channel);
 
-/* channel_read without a system call, for the thread itself. False means that it takes one. */
-static inline bool channel_read_mapped(struct channel *channel)
+/* channel_read, where the page has not changed since that was last called. False means that it has. */
+static inline bool channel_read_quickly(struct channel *channel)
 {
-	volatile struct perf_event_mmap_page *page = channel->page;
-	uint32_t lock;
-	uint64_t count;
+	uint32_t spare_bits = channel->spare_bits;
 
-	if (!page)
+	if (!spare_bits)
 		return false;
-	do {
-		lock = page->lock;
-		uint32_t index = page->index;
-		unsigned spare_bits = 64U - page->pmc_width;
+	uint64_t raw = __rdpmc((int)channel->counter);
 
-		if (!index || !page->cap_user_rdpmc)
-			return false;
-		atomic_signal_fence(memory_order_seq_cst);
-		count = (uint64_t)page->offset +
-		        (uint64_t)((int64_t)(__rdpmc((int)index - 1) << spare_bits) >> spare_bits);
-		atomic_signal_fence(memory_order_seq_cst);
-	} while (page->lock != lock);
-	channel->count = count + channel->offset;
+	atomic_signal_fence(memory_order_seq_cst);
+	if (channel->page->lock != channel->lock)
+		return false;
+	channel->count = channel->bias + (uint64_t)((int64_t)(raw << spare_bits) >> spare_bits);
 	return true;
 }
 

@@ -32,12 +32,12 @@ enum {
 struct slot {
 	struct channel channel;
 	unsigned users;
-	uint64_t last_used; /* in releases */
-	uint64_t alarm;     /* the count at which the host will signal */
-	uint64_t period;    /* and how much later it will again */
-	uint64_t spent_ns;  /* when it last did */
-	bool repeating;     /* nobody has asked for the next signal */
-};
+	uint64_t last_used;     /* in releases */
+	uint64_t alarm;         /* the count at which the host will signal */
+	uint64_t period;        /* and how much later it will again */
+	uint64_t spent_ns;      /* when it last did */
+	bool repeating;         /* nobody has asked for the next signal */
+} __attribute__((aligned(16))); /* to a size that is quick to index by */
 
 struct perf_source {
 	struct vpmu_source source;
@@ -127,7 +127,7 @@ static uint64_t perf_read(struct vpmu_source *source, int handle)
 {
 	struct channel *channel = &self(source)->slots[handle].channel;
 
-	return channel_read_mapped(channel) ? channel->count : read_slowly(self(source), handle);
+	return channel_read_quickly(channel) ? channel->count : read_slowly(self(source), handle);
 }
 
 static void set_period(struct slot *slot, uint64_t now, uint64_t period)
@@ -158,8 +158,7 @@ static void make_room(struct perf_source *perf, struct channel *channel)
 {
 	int idle;
 
-	while (!channel_read_mapped(channel) && !channel_read(channel) &&
-	       (idle = stalest(perf, perf->enabled)) >= 0) {
+	while (!channel_read(channel) && (idle = stalest(perf, perf->enabled)) >= 0) {
 		set_enabled(perf, (uint64_t)idle, false);
 		channel_enable(channel, true);
 	}
@@ -287,8 +286,7 @@ static void tick(struct perf_source *perf)
 	FOR_EACH_BIT(i, perf->enabled) {
 		if (!perf->slots[i].users && perf->slots[i].last_used <= perf->releases_at_tick)
 			set_enabled(perf, i, false);
-		else if (channel_read_mapped(&perf->slots[i].channel) ||
-		         channel_read(&perf->slots[i].channel))
+		else if (channel_read(&perf->slots[i].channel))
 			channel_mark(&perf->slots[i].channel);
 	}
 	perf->releases_at_tick = perf->releases;
