@@ -62,10 +62,12 @@ demo: all $(BUILD)/workload
 
 # PARTS picks some of them, as in PARTS=overhead.
 PARTS ?= library startup overhead scheduling
-bench: all guests $(BUILD)/library-bench
+bench: all guests $(BUILD)/library-bench $(BUILD)/miss-cap
 	@VPMU_BUILD=$(BUILD) bench/run $(PARTS)
 
 $(BUILD)/library-bench: $(OBJ)/bench/library.o $(LIBVPMU)
+$(BUILD)/miss-cap: $(OBJ)/bench/scheduling_cap.o $(INTERNALS) $(LIBVPMU)
+$(BUILD)/library-bench $(BUILD)/miss-cap:
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBVPMU_LIBRARIES)
 
 clean:

@@ -1,8 +1,9 @@
-"""One part of bench/scheduling, run where it is to be measured, beside ./vpmu, ./miss-cap and guests/load."""
+"""One part of bench/scheduling, run where it is to be measured, with the build on its PATH."""
 import contextlib
 import csv
 import io
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Iterator, NamedTuple
 
 Figures = dict[str, int]
+VPMU = Path(shutil.which("vpmu") or sys.exit("vpmu is not on the PATH; use bench/scheduling"))
+LOAD = VPMU.parent / "guests/load"
 CPUS = sorted(os.sched_getaffinity(0))
 processes: list["subprocess.Popen[str]"] = []
 
@@ -43,8 +46,8 @@ def named(name: str, pattern: str) -> list[Path]:
 
 class Guest:
     def __init__(self, name: str, load: str, *options: object, memory: str = "16M") -> None:
-        machine = ("--memory", memory, "--kernel", "guests/load", "--append", f"{load} wait stay")
-        self.name, self.process = name, launch("./vpmu", "run", "--name", name, *machine, *options)
+        machine = ("--memory", memory, "--kernel", LOAD, "--append", f"{load} wait stay")
+        self.name, self.process = name, launch(VPMU, "run", "--name", name, *machine, *options)
         if self.line() != "ready":
             sys.exit(f"guest {name} did not start")
         self.thread = int(named("vcpu0", f"{self.process.pid}/task/*")[0].name)
@@ -67,7 +70,7 @@ class Guest:
         subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
 
     def cap(self, misses: int, period_us: int) -> None:
-        output = launch("./miss-cap", self.thread, misses, period_us).stdout
+        output = launch("miss-cap", self.thread, misses, period_us).stdout
         if not output or not output.readline():
             sys.exit("miss-cap did not start")
 
@@ -106,7 +109,7 @@ def accountant_threads() -> list[Path]:
     ours = [
         path
         for path in named("vpmu-accountant", "[0-9]*")
-        if os.path.exists(path / "exe") and (path / "exe").samefile("vpmu")
+        if os.path.exists(path / "exe") and (path / "exe").samefile(VPMU)
     ]
     return [task for path in ours for task in (path / "task").iterdir()]
 
@@ -152,7 +155,7 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     )
 
 
-def shares(where: str) -> None:
+def shares() -> None:
     heads = (
         "worst share error",
         "denied",
@@ -168,7 +171,7 @@ def shares(where: str) -> None:
         with trial():
             rows.append(shares_under(scheduler, seconds))
     load = sum(1 / period for period in PERIODS_MS)
-    title = f"24 VCPUs with 1 ms budgets at {load:.1%} of one CPU, beside a nice -20 hog, in {where}"
+    title = f"24 VCPUs with 1 ms budgets at {load:.1%} of one CPU, beside a nice -20 hog"
     table(title, ("", "periods", *heads), *rows)
 
 
@@ -193,13 +196,13 @@ def abuse_under(scheduler: str, abuse: str) -> tuple[object, ...]:
     return f"{scheduler}, {abuse}", f"{got['ran'] / got['of']:.2%}", denied, got["short"]
 
 
-def abuse(where: str) -> None:
+def abuse() -> None:
     rows = []
     for scheduler in ("vpmu", "SCHED_DEADLINE"):
         for load in ("spin", "sample", "hammer"):
             with trial():
                 rows.append(abuse_under(scheduler, load))
-    title = f"A 4ms/10ms VCPU beside a hog and a 1ms/3ms VCPU that abuses its PMU, in {where}"
+    title = "A 4ms/10ms VCPU beside a hog and a 1ms/3ms VCPU that abuses its PMU"
     table(title, ("", "its share", "denied", "short windows"), *rows)
 
 
@@ -238,7 +241,7 @@ def floor_under(scheduler: str, cache_kib: int, cap: int = 0) -> Outcome:
     return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])
 
 
-def floor(where: str) -> None:
+def floor() -> None:
     cache_kib = int(Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/cache/index3/size").read_text().strip("K\n"))
     outcomes = {name: floor_under(name, cache_kib) for name in ("alone", "SCHED_DEADLINE", "vpmu")}
     alone, free, ours = outcomes.values()
@@ -260,7 +263,7 @@ def floor(where: str) -> None:
         + (tuple(f"{part:.1%}" for part in parts(it)) or ("-", "-"))
         for name, it in outcomes.items()
     ]
-    title = f"A periodic guest with half of a {cache_kib}K cache, beside two best-effort guests, in {where}"
+    title = f"A periodic guest with half of a {cache_kib}K cache, beside two best-effort guests"
     table(title, ("", "worst response", "of alone", "late", "streamer's work", "friendly's work"), *rows)
     if best:
         streamer, friendly = (mine / theirs for mine, theirs in zip(ours.work, best.work))
@@ -275,4 +278,4 @@ def floor(where: str) -> None:
 if __name__ == "__main__":
     # Above the hog, and below every reservation.
     os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
-    {"shares": shares, "abuse": abuse, "floor": floor}[sys.argv[1]](sys.argv[2])
+    {"shares": shares, "abuse": abuse, "floor": floor}[sys.argv[1]]()
