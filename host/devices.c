@@ -40,6 +40,8 @@ void devices_set(struct devices *devices, const pid_t *threads, size_t count, in
 /* What the last quantum takes beyond the budget comes out of the next periods'. */
 uint64_t devices_serve(struct devices *devices, int timer, uint64_t now)
 {
+	if (!devices->count)
+		return UINT64_MAX;
 	if (now >= devices->deadline_ns) {
 		uint64_t periods = (now - devices->deadline_ns) / devices->bound.period_ns + 1;
 

@@ -24,8 +24,10 @@ struct devices {
 
 /* Makes these its threads, on that CPU. Their timers signal the listener. */
 void devices_set(struct devices *devices, const pid_t *threads, size_t count, int cpu, pid_t listener);
-/* They have threads. Charges the timer's expiry, if it is one of theirs. Returns when they next need
- * attention. */
+/*
+ * Charges the timer's expiry, if it is one of theirs. Returns when they next need attention, unless a timer
+ * expires or the bound changes first.
+ */
 uint64_t devices_serve(struct devices *devices, int timer, uint64_t now);
 
 #endif

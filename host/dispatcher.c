@@ -46,12 +46,17 @@ struct server {
 struct dispatcher {
 	struct worker worker;
 	int cpu, claim;
-	bool has_leavers;
+	uint64_t due_ns; /* when any server next needs attention, apart from its slots and timers */
 	struct server *owner;
 	uint64_t turn_began_ns;
 	size_t count;
 	struct vpmu_server *plans[2 * MAX_HOST_VCPUS]; /* with room for those that are leaving */
 };
+
+static struct server *server_at(const struct dispatcher *self, size_t index)
+{
+	return (struct server *)self->plans[index];
+}
 
 static void charge(struct server *server, uint64_t now)
 {
@@ -152,7 +157,7 @@ static bool drop_removed(struct dispatcher *self)
 	bool waiting = false;
 
 	for (size_t i = self->count; i--;) {
-		struct server *server = (struct server *)self->plans[i];
+		struct server *server = server_at(self, i);
 
 		if (!server->is_removed)
 			continue;
@@ -176,57 +181,76 @@ static enum rank rank_outside_slot(const struct server *server)
 	return server->rank;
 }
 
-/* Returns when it next needs attention. */
-static uint64_t serve(struct server *server, enum rank rank, int timer, uint64_t now)
+/* Returns when it next needs attention, apart from its slots and timers. */
+static uint64_t serve(struct server *server, int timer, uint64_t now)
 {
-	uint64_t due = server->devices.count ? devices_serve(&server->devices, timer, now) : UINT64_MAX;
+	uint64_t due = devices_serve(&server->devices, timer, now);
 
-	if (rank != server->rank || server->is_traced)
-		set_rank(server, rank, now);
+	set_rank(server, server == server->dispatcher->owner ? RANK_SLOT : rank_outside_slot(server), now);
 	if (server->rank == RANK_CREDIT)
 		due = MIN(due, server->plan.deadline_ns);
 	return server->is_traced && server->rank != RANK_HELD ? MIN(due, now + 2 * CRUMB_NS) : due;
 }
 
-static uint64_t dispatch(void *context, int timer)
+static void settle_accounts(struct dispatcher *self, int timer, uint64_t now)
 {
-	struct dispatcher *self = context;
-	uint64_t now = clock_ns(CLOCK_MONOTONIC), turn_ends;
-
-	self->has_leavers = self->has_leavers && drop_removed(self);
-	uint64_t due = self->has_leavers ? now + RETRY_NS : UINT64_MAX;
-
 	if (self->owner)
 		end_turn(self->owner, now - self->turn_began_ns, now);
-	for (size_t i = 0; i < self->count; i++) {
-		struct server *server = (struct server *)self->plans[i];
+	for (size_t i = 0; i < self->count && timer >= 0; i++) {
+		struct server *server = server_at(self, i);
 
-		if (now >= server->plan.deadline_ns) {
-			renew(server, now);
-		} else if (timer >= 0 && timer == server->timer && server->rank == RANK_CREDIT) {
+		if (timer == server->timer && server->rank == RANK_CREDIT) {
 			charge(server, now);
 			thread_set_timer(timer, server->plan.left_ns);
 		}
 	}
+	for (size_t i = 0, count = self->count; i < count; i++)
+		if (now >= self->plans[i]->deadline_ns)
+			renew(server_at(self, i), now);
+}
+
+static void attend(struct dispatcher *self, struct server *server, int timer, uint64_t now)
+{
+	uint64_t due = server && !server->is_removed ? serve(server, timer, now) : UINT64_MAX;
+
+	self->due_ns = MIN(self->due_ns, due);
+}
+
+static uint64_t dispatch(void *context, int timer)
+{
+	struct dispatcher *self = context;
+	struct server *former = self->owner;
+	uint64_t now = clock_ns(CLOCK_MONOTONIC), turn_ends;
+	/* Most rounds only pass the CPU from one owner to the next. */
+	bool is_for_all = timer >= 0 || now >= self->due_ns;
+
+	if (is_for_all)
+		self->due_ns = drop_removed(self) ? now + RETRY_NS : UINT64_MAX;
+	settle_accounts(self, timer, now);
 	struct server *owner =
 		(struct server *)vpmu_timetable_next(self->plans, self->count, now, &turn_ends);
 
-	for (size_t i = 0; i < self->count; i++) {
-		struct server *server = (struct server *)self->plans[i];
-		uint64_t next =
-			server->is_removed
-				? due
-				: serve(server, server == owner ? RANK_SLOT : rank_outside_slot(server),
-		                        timer, now);
-
-		due = MIN(due, next);
-	}
 	self->owner = owner;
+	if (is_for_all) {
+		for (size_t i = 0; i < self->count; i++)
+			attend(self, server_at(self, i), timer, now);
+	} else {
+		attend(self, former, timer, now);
+		attend(self, owner, timer, now);
+	}
 	self->turn_began_ns = clock_ns(CLOCK_MONOTONIC);
 	if (owner &&
 	    turn_ends == now + owner->plan.slot_ns + VPMU_TURN_NS) /* our own time is not the owner's */
 		turn_ends += self->turn_began_ns - now;
-	return MIN(due, turn_ends);
+	return MIN(self->due_ns, turn_ends);
+}
+
+/* Unlocks it after a change, which the next round takes up. */
+static void publish(struct dispatcher *self)
+{
+	self->due_ns = 0;
+	worker_unlock(&self->worker);
+	worker_wake(&self->worker);
 }
 
 struct dispatcher *dispatcher_create(int cpu, struct vpmu_error *error)
@@ -266,7 +290,7 @@ void dispatcher_destroy(struct dispatcher *self)
 		return;
 	worker_stop(&self->worker);
 	while (self->count)
-		free_server((struct server *)self->plans[--self->count]);
+		free_server(server_at(self, --self->count));
 	close_fd(&self->claim);
 	free(self);
 }
@@ -299,8 +323,7 @@ struct server *dispatcher_add(struct dispatcher *self, const struct guest *guest
 	}
 	worker_lock(&self->worker);
 	self->plans[self->count++] = &server->plan;
-	worker_unlock(&self->worker);
-	worker_wake(&self->worker);
+	publish(self);
 	return server;
 }
 
@@ -310,24 +333,23 @@ void server_remove(struct server *server)
 
 	worker_lock(&self->worker);
 	devices_set(&server->devices, NULL, 0, self->cpu, 0);
-	server->is_removed = self->has_leavers = true;
+	server->is_removed = true;
 	server->plan = (struct vpmu_server){ .deadline_ns = INT64_MAX };
 	if (self->owner == server)
 		self->owner = NULL;
-	worker_unlock(&self->worker);
-	worker_wake(&self->worker);
+	publish(self);
 }
 
 void dispatcher_set_device_share(struct dispatcher *self, double share)
 {
 	worker_lock(&self->worker);
 	for (size_t i = 0; i < self->count; i++) {
-		struct server *server = (struct server *)self->plans[i];
+		struct server *server = server_at(self, i);
 
 		server->devices.bound.budget_ns =
 			(uint64_t)(share * (double)server->plan.reservation.budget_ns);
 	}
-	worker_unlock(&self->worker);
+	publish(self);
 }
 
 void server_set_devices(struct server *server, const pid_t *threads, size_t count)

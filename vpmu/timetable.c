@@ -2,6 +2,14 @@
 
 #include "base/macros.h"
 
+/*
+ * A server waits for one part in this many of its period, if that lets a slot end in one turn. Any span that
+ * holds the period then loses at most that part of itself, which is less than admission leaves free.
+ */
+enum { PATIENCE = 20 };
+
+_Static_assert(100 / PATIENCE < 100 - VPMU_REAL_TIME_PERCENT, "waiting misses no deadline");
+
 void vpmu_server_renew(struct vpmu_server *server, uint64_t now, bool is_first)
 {
 	const struct vpmu_reservation *reservation = &server->reservation;
@@ -35,14 +43,26 @@ struct vpmu_server *vpmu_timetable_next(struct vpmu_server *const *servers, size
                                         uint64_t *until)
 {
 	struct vpmu_server *owner = NULL;
+	uint64_t deadline = UINT64_MAX, soonest = UINT64_MAX;
 
-	for (size_t i = 0; i < count; i++)
-		if (servers[i]->slot_ns && (!owner || servers[i]->deadline_ns < owner->deadline_ns))
+	for (size_t i = 0; i < count; i++) {
+		soonest = MIN(soonest, servers[i]->deadline_ns);
+		if (servers[i]->deadline_ns < deadline && servers[i]->slot_ns) {
 			owner = servers[i];
-	*until = owner ? MIN(now + owner->slot_ns + VPMU_TURN_NS, owner->deadline_ns) : UINT64_MAX;
-	for (size_t i = 0; i < count; i++)
-		if (!owner ||
-		    servers[i]->deadline_ns + servers[i]->reservation.period_ns < owner->deadline_ns)
-			*until = MIN(*until, servers[i]->deadline_ns);
+			deadline = owner->deadline_ns;
+		}
+	}
+	*until = soonest;
+	if (!owner)
+		return NULL;
+	uint64_t ends = MIN(now + owner->slot_ns + VPMU_TURN_NS, deadline);
+
+	*until = ends;
+	for (size_t i = 0; i < count && soonest < ends; i++) {
+		uint64_t begins = servers[i]->deadline_ns, period = servers[i]->reservation.period_ns;
+
+		if (begins < *until && begins + period < deadline && begins + period / PATIENCE < ends)
+			*until = begins;
+	}
 	return owner;
 }

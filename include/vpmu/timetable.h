@@ -29,7 +29,8 @@ void vpmu_server_pass(struct vpmu_server *server, uint64_t turn_ns);
 
 /*
  * Returns the server whose slot it is, or NULL, and sets *until to when that can next change. All have been
- * renewed. Periods that begin before then preempt nobody, and may be renewed late.
+ * renewed. Periods that begin before then preempt nobody or can wait for the slot to end, and may be renewed
+ * late.
  */
 struct vpmu_server *vpmu_timetable_next(struct vpmu_server *const *servers, size_t count, uint64_t now,
                                         uint64_t *until);
