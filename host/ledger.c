@@ -215,28 +215,36 @@ static int compare_id(const void *id, const void *account)
 	return (wanted > found) - (wanted < found);
 }
 
-static struct standing *find(struct ledger *ledger, uint64_t id)
+static struct account *find(struct ledger *ledger, uint64_t id)
 {
 	struct account **found =
 		bsearch(&id, ledger->accounts, ledger->count, sizeof(struct account *), compare_id);
 
-	return found ? &(*found)->standing : NULL;
+	return found ? *found : NULL;
 }
 
 void ledger_note(struct ledger *ledger, uint64_t id, const char *notes)
 {
-	struct standing *standing = find(ledger, id);
+	struct account *account = find(ledger, id);
 
-	if (standing)
-		snprintf(standing->notes, NOTES_SIZE, "%.*s", NOTES_SIZE - 1, notes);
+	if (account)
+		snprintf(account->standing.notes, NOTES_SIZE, "%.*s", NOTES_SIZE - 1, notes);
 }
 
 void ledger_set_service(struct ledger *ledger, uint64_t id, const struct service *service)
 {
-	struct standing *standing = find(ledger, id);
+	struct account *account = find(ledger, id);
 
-	if (standing)
-		standing->service = *service;
+	if (account)
+		account->standing.service = *service;
+}
+
+void ledger_rewatch(struct ledger *ledger, uint64_t id)
+{
+	struct account *account = find(ledger, id);
+
+	resctrl_release(account->monitor);
+	account->monitor = resctrl_watch(ledger->machine.resctrl, account->thread);
 }
 
 void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count)

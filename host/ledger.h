@@ -26,6 +26,8 @@ size_t ledger_room(const struct ledger *ledger);
 uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int *meters);
 void ledger_note(struct ledger *ledger, uint64_t id, const char *notes);
 void ledger_set_service(struct ledger *ledger, uint64_t id, const struct service *service);
+/* The VCPU has changed its resctrl control group, and so has lost its monitoring group. */
+void ledger_rewatch(struct ledger *ledger, uint64_t id);
 /* Closes the accounts of a run of VCPUs. Their lines become the host's. */
 void ledger_retire(struct ledger *ledger, uint64_t first_id, uint32_t count);
 /* Forgets the VCPUs that were retired no later than this. */

@@ -2,14 +2,16 @@
 
 #include "base/io.h"
 #include "base/macros.h"
+#include "host/resctrl.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define GROUP "vpmu-best-effort"
+#define GROUP RESCTRL_PREFIX "best-effort"
 
 static const char *path_in(char path[PATH_MAX], const char *root, const char *name)
 {
@@ -55,9 +57,17 @@ bool partition_set(const char *root, const struct cache *caches, size_t count, c
 	return false;
 }
 
+static bool is_anothers(const char *group)
+{
+	return *group && strncmp(group, RESCTRL_PREFIX, strlen(RESCTRL_PREFIX)) != 0;
+}
+
 bool partition_confine(const char *root, pid_t thread)
 {
-	return write_thread(root, GROUP "/tasks", thread);
+	struct membership groups = resctrl_membership(thread);
+
+	return !is_anothers(groups.control) && !is_anothers(groups.monitoring) &&
+	       write_thread(root, GROUP "/tasks", thread);
 }
 
 void partition_release(const char *root, pid_t thread)

@@ -2,9 +2,9 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "host/threads.h"
 
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 /* A user has one accountant at a time, so the user's ID says whose a group is. */
-#define GROUP_PREFIX "mon_groups/vpmu-%u-"
+#define GROUP_PREFIX "mon_groups/" RESCTRL_PREFIX "%u-"
 
 struct monitor {
 	char path[PATH_MAX / 2];
@@ -30,20 +30,16 @@ void resctrl_sweep(const char *root)
 	globfree(&found);
 }
 
-/*
- * A thread can only join a monitoring group under its own control group, and joining one takes it out of
- * any other. Returns false if it is in one.
- */
-static bool find_control_group(pid_t thread, char name[NAME_MAX + 1])
+struct membership resctrl_membership(pid_t thread)
 {
-	char path[64], text[2 * NAME_MAX + 16];
+	struct membership groups = { 0 };
+	char text[2 * NAME_MAX + 16];
 
-	snprintf(path, sizeof path, "/proc/%d/cpu_resctrl_groups", thread);
-	const char *monitoring = strstr(read_text(path, text, sizeof text), "\nmon:");
-
-	if (sscanf(text, "res:%255[^\n]", name) != 1)
-		*name = '\0';
-	return !monitoring || strcmp(monitoring, "\nmon:\n") == 0;
+	thread_read(thread, "cpu_resctrl_groups", text, sizeof text);
+	sscanf(text, "res:%255[^\n]\nmon:%255[^\n]", groups.control, groups.monitoring);
+	if (strcmp(groups.control, "/") == 0)
+		*groups.control = '\0';
+	return groups;
 }
 
 static bool monitors_occupancy(const char *root)
@@ -54,18 +50,20 @@ static bool monitors_occupancy(const char *root)
 	return strstr(read_text(path, features, sizeof features), "llc_occupancy\n");
 }
 
+/* A thread can only join a monitoring group under its own control group, and leaves any other by it. */
 struct monitor *resctrl_watch(const char *root, pid_t thread)
 {
-	char control[NAME_MAX + 1], tasks[PATH_MAX], id[16];
+	char tasks[PATH_MAX], id[16];
 
-	if (!monitors_occupancy(root) || !find_control_group(thread, control))
+	if (!monitors_occupancy(root))
 		return NULL;
-	struct monitor *monitor = malloc(sizeof *monitor);
+	struct membership groups = resctrl_membership(thread);
+	struct monitor *monitor = *groups.monitoring ? NULL : malloc(sizeof *monitor);
 
 	if (!monitor)
 		return NULL;
-	snprintf(monitor->path, sizeof monitor->path, "%s/%s/" GROUP_PREFIX "%d", root, control, geteuid(),
-	         thread);
+	snprintf(monitor->path, sizeof monitor->path, "%s/%s/" GROUP_PREFIX "%d", root, groups.control,
+	         geteuid(), thread);
 	if (mkdir(monitor->path, 0755)) {
 		free(monitor);
 		return NULL;

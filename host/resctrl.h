@@ -4,9 +4,19 @@
 
 #include "host/caches.h"
 
+#include <limits.h>
 #include <stdbool.h>
 
 #define RESCTRL_ROOT "/sys/fs/resctrl"
+/* Of the names of our groups. */
+#define RESCTRL_PREFIX "vpmu-"
+
+/* The names of a thread's groups. The default ones have none. */
+struct membership {
+	char control[NAME_MAX + 1], monitoring[NAME_MAX + 1];
+};
+
+struct membership resctrl_membership(pid_t thread);
 
 /* One thread's monitoring group. */
 struct monitor;

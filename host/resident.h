@@ -17,6 +17,7 @@ struct seat {
 	uint64_t floor_bytes;
 	int64_t occupancy; /* -1 if unknown */
 	int64_t references;
+	bool is_partitioned; /* it is in resctrl's best-effort group */
 	struct server *server;
 	struct ward *ward;
 	struct vpmu_migrant migrant;

@@ -59,6 +59,13 @@ static bool is_best_effort(const struct seat *seat)
 	return !seat->reservation.budget_ns && !seat->floor_bytes;
 }
 
+static void note_group(struct scheduler *self, struct seat *seat, bool is_partitioned)
+{
+	if (seat->is_partitioned != is_partitioned)
+		ledger_rewatch(self->ledger, seat->id);
+	seat->is_partitioned = is_partitioned;
+}
+
 /* Where hardware keeps the floors, the warden has nothing to do. */
 static void partition(struct scheduler *self)
 {
@@ -72,11 +79,19 @@ static void partition(struct scheduler *self)
 		return;
 	self->is_partitioned =
 		sum && partition_set(RESCTRL_ROOT, seating->caches, seating->cache_count, floors);
-	for (size_t i = 0; i < seating->count && self->is_partitioned; i++)
-		if (is_best_effort(seating->seats[i]))
-			self->is_partitioned = partition_confine(RESCTRL_ROOT, seating->seats[i]->thread);
-	if (!self->is_partitioned)
+	for (size_t i = 0; i < seating->count && self->is_partitioned; i++) {
+		struct seat *seat = seating->seats[i];
+
+		if (!is_best_effort(seat) || seat->is_partitioned)
+			continue;
+		self->is_partitioned = partition_confine(RESCTRL_ROOT, seat->thread);
+		note_group(self, seat, self->is_partitioned);
+	}
+	if (!self->is_partitioned) {
 		partition_remove(RESCTRL_ROOT);
+		for (size_t i = 0; i < seating->count; i++)
+			note_group(self, seating->seats[i], false);
+	}
 	warden_excuse(self->warden, self->is_partitioned);
 }
 
@@ -226,8 +241,8 @@ int scheduler_seat(struct scheduler *self, struct resident *resident, uint32_t v
 		rebalance(self, seat->cpu);
 		resident->scan_gap_ns = resident->scan_due_ns = 0;
 	}
-	partition(self); /* first, since a resctrl monitor belongs to its thread's control group */
 	seat->id = ledger_add(self->ledger, &alone, meters);
+	partition(self);
 	return 0;
 }
 
@@ -257,7 +272,7 @@ void scheduler_unseat(struct scheduler *self, struct resident *resident, uint32_
 		server_remove(seat->server);
 		rebalance(self, seat->cpu);
 	}
-	if (self->is_partitioned && is_best_effort(seat))
+	if (seat->is_partitioned)
 		partition_release(RESCTRL_ROOT, seat->thread);
 	if (seat->floor_bytes)
 		partition(self);

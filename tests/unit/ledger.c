@@ -204,6 +204,23 @@ static void hardware_s_figure_is_used_while_ids_last(void **state)
 	assert_int_equal(count_groups(), 0);
 }
 
+/* Removing a control group removes the monitoring groups under it. */
+static void a_vcpu_that_changes_control_group_is_watched_anew(void **state)
+{
+	(void)state;
+	mount_resctrl(VCPUS, "llc_occupancy\n");
+	struct ledger *ledger = open_books();
+
+	assert_int_equal(rmdir(group_of(1)), 0);
+	run(1, LINES, LINES);
+	measure(ledger);
+	assert_sources("resctrl estimate:lru resctrl ");
+	ledger_rewatch(ledger, CACHES + 1);
+	measure(ledger);
+	assert_sources("resctrl resctrl resctrl ");
+	ledger_destroy(ledger);
+}
+
 static void only_our_own_stale_groups_are_swept(void **state)
 {
 	(void)state;
@@ -260,6 +277,7 @@ static void scaled_totals_never_fall(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(hardware_s_figure_is_used_while_ids_last),
+          cmocka_unit_test(a_vcpu_that_changes_control_group_is_watched_anew),
           cmocka_unit_test(only_our_own_stale_groups_are_swept),
           cmocka_unit_test(bandwidth_monitoring_alone_takes_no_id),
           cmocka_unit_test(a_loop_keeps_its_lines_when_its_references_go_uncounted),
