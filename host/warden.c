@@ -29,30 +29,32 @@ struct warden {
 	struct vpmu_sharer *sharers[2 * MAX_HOST_VCPUS]; /* with room for those that are leaving */
 };
 
-static void mark(struct warden *self, struct ward *ward)
+/* Reading a meter interrupts its VCPU. */
+static void mark(struct warden *self, struct ward *ward, bool reads_all)
 {
-	int64_t misses = 0, references = 0;
+	struct tally missed = { 0 }, referenced = { 0 };
 
 	if (ward->is_traced)
 		ward->throttled_ns += self->clock.round_ns;
-	if (!ward->is_removed) {
-		misses = tally_estimate(meter_advance(&ward->misses, self->clock.round_ns));
-		references = tally_estimate(meter_advance(&ward->references, self->clock.round_ns));
+	if (!ward->is_removed && (reads_all || ward->sharer.is_best_effort)) {
+		missed = meter_advance(&ward->misses, self->clock.round_ns);
+		referenced = meter_advance(&ward->references, self->clock.round_ns);
 	}
-	misses = MAX(misses, 0);
-	vpmu_floor_mark(&self->clock, &ward->sharer, (struct vpmu_mark){ MAX(references, misses), misses });
+	int64_t misses = MAX(tally_estimate(missed), 0), references = MAX(tally_estimate(referenced), misses);
+
+	vpmu_floor_mark(&self->clock, &ward->sharer, (struct vpmu_mark){ references, misses },
+	                missed.enabled);
 }
 
 static uint64_t watch(void *context, int fd)
 {
 	struct warden *self = context;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
-	bool any_held = false;
+	bool any_held = false, reads_all = vpmu_floor_tick(&self->clock, now);
 
 	(void)fd;
-	vpmu_floor_tick(&self->clock, now);
 	for (size_t i = 0; i < self->count; i++)
-		mark(self, (struct ward *)self->sharers[i]);
+		mark(self, (struct ward *)self->sharers[i], reads_all);
 	uint64_t wait = vpmu_floor_judge(&self->clock, self->sharers, self->count);
 
 	for (size_t i = self->count; i--;) {

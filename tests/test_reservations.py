@@ -150,10 +150,29 @@ def test_a_floor_throttles_only_the_evictor(lab):
     streamer, friendly = (
         total(result.read("report.csv"), vm, "throttled_cache_ns") for vm in ("streamer", "friendly")
     )
-    # The friendly guest misses only once, to refill what the others evicted, and can wait a period for that.
-    assert streamer > 100e6 and friendly < 20e6
+    # The friendly guest's first refill can wait for one pass. After that, room is kept for it.
+    assert streamer > 100e6 and friendly < 12e6
     assert total(result.read("after.csv"), "streamer", "throttled_cache_ns") == 0
     assert total(result.read("after.csv"), "streamer", "llc_misses") > 0
+
+
+def test_cache_allocation_keeps_a_floor_in_place_of_throttling(lab):
+    """Joining the group a second time would take a thread out of its monitoring group."""
+    result = run(
+        lab,
+        f"""mount -t tmpfs fake /sys/fs; trap 'umount -l /sys/fs' EXIT; group=/sys/fs/resctrl/vpmu-best-effort
+        mkdir -p $group /sys/fs/resctrl/info/L3; echo ffff >/sys/fs/resctrl/info/L3/cbm_mask
+        touch $group/schemata; mkfifo $group/tasks; exec 8<>$group/tasks
+        load streamer 'walk kib=16384'; cat /proc/$!/task/*/stat | grep vcpu0 | cut -d' ' -f1 >wanted
+        load floored 'job kib=2048' --rt 7ms/10ms --cache-floor 2M {RECORD}; floored=$!
+        load late 'job kib=64'; cat /proc/$!/task/*/stat | grep vcpu0 | cut -d' ' -f1 >>wanted
+        nap 0.1; cp $group/schemata .; kill $floored; wait $floored || true
+        while read -rt 0.01 -u 8; do echo $REPLY; done""",
+    )
+    assert result.read("schemata") == "L3:0=ff\n"
+    assert result.out.split() == result.read("wanted").split()
+    assert total(result.read("report.csv"), "streamer", "llc_misses") > 0
+    assert total(result.read("report.csv"), "streamer", "throttled_cache_ns") == 0
 
 
 def test_hungry_guests_get_a_cache_each_and_stay(labs):

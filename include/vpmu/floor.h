@@ -19,7 +19,7 @@ enum { VPMU_MARKS = 512 };
 
 /* One user of a cache. It starts out zeroed. Amounts are in lines. */
 struct vpmu_sharer {
-	/* The caller's. */
+	/* The caller's. Marks add to `held` until it is set again. */
 	double floor, held, cache_lines;
 	size_t cache;
 	bool is_best_effort;
@@ -32,7 +32,12 @@ struct vpmu_sharer {
 		uint64_t references, misses;
 	} marks[VPMU_MARKS];
 	double pace, top_pace; /* misses in a nanosecond */
-	double trust;
+	bool is_hitting;       /* more often than it missed, in the latest round */
+	double trust;          /* the share of the room that is given out, beyond the least */
+	double most_held;      /* what its misses and references allow */
+	/* Its misses since it last had its working set, and the most that getting one has lately taken. */
+	double burst, need;
+	uint64_t needed_ns;
 };
 
 /* The times of the marks. It starts out zeroed. */
@@ -43,10 +48,14 @@ struct vpmu_floor_clock {
 	bool is_new;
 };
 
-/* Begins a round, in which each sharer must then be marked. */
-void vpmu_floor_tick(struct vpmu_floor_clock *clock, uint64_t now);
-/* Adds what the sharer has counted since the round before. */
-void vpmu_floor_mark(const struct vpmu_floor_clock *clock, struct vpmu_sharer *sharer, struct vpmu_mark more);
+/*
+ * Begins a round, in which each sharer must then be marked. Returns false if those that cannot be throttled
+ * may leave their counts for a later one.
+ */
+bool vpmu_floor_tick(struct vpmu_floor_clock *clock, uint64_t now);
+/* Adds what the sharer has counted since the round before, in which it ran for so long. */
+void vpmu_floor_mark(const struct vpmu_floor_clock *clock, struct vpmu_sharer *sharer, struct vpmu_mark more,
+                     uint64_t ran_ns);
 /* Gives each sharer its verdict, and returns how soon the next round is due. */
 uint64_t vpmu_floor_judge(const struct vpmu_floor_clock *clock, struct vpmu_sharer *const *sharers,
                           size_t count);

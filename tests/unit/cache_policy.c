@@ -12,20 +12,39 @@
 enum { LINES = 65536, FLOOR = LINES / 2, US = 1000, MS = 1000 * US };
 enum { OWNER, STREAMER, FRIENDLY, ELSEWHERE, SHARERS };
 
+/*
+ * The owner passes over its floor every 10 ms, except in its pause. Streamers miss every 100 ns. The friendly
+ * one is busy for 70 ms in every 110, and each time begins by filling its working set. It lasts a second.
+ */
+struct scene {
+	uint64_t pause_begins_ns, pause_ends_ns, counted_from_ns;
+	uint64_t friendly_lines;
+};
+
 struct outcome {
 	uint64_t throttled_ns[SHARERS];
 	uint64_t streamed, most_between_passes;
 };
 
-/* The owner passes over its floor every 10 ms until it stops. Streamers miss every 100 ns. It lasts a second.
- */
-static struct outcome run_floor(uint64_t owner_stops_ns, uint64_t counted_from_ns)
+static struct vpmu_mark run_friendly(const struct scene *scene, uint64_t now, uint64_t ns, uint64_t *filled)
+{
+	if (now % (110 * MS) >= 70 * MS) {
+		*filled = 0;
+		return (struct vpmu_mark){ 0 };
+	}
+	uint64_t misses = MIN(ns / 100, scene->friendly_lines - *filled);
+
+	*filled += misses;
+	return (struct vpmu_mark){ misses + (ns - 100 * misses) / 20, misses };
+}
+
+static struct outcome run_floor(struct scene scene)
 {
 	static struct vpmu_sharer sharers[SHARERS];
 	static struct vpmu_floor_clock clock;
 	struct vpmu_sharer *all[SHARERS];
 	struct outcome outcome = { 0 };
-	uint64_t wait = 0, since_pass = 0;
+	uint64_t wait = 0, since_pass = 0, filled = 0;
 
 	memset(&clock, 0, sizeof clock);
 	for (size_t i = 0; i < SHARERS; i++) {
@@ -35,18 +54,23 @@ static struct outcome run_floor(uint64_t owner_stops_ns, uint64_t counted_from_n
 		all[i] = &sharers[i];
 	}
 	sharers[OWNER].floor = FLOOR;
-	sharers[FRIENDLY].held = LINES / 8.0;
 	for (uint64_t now = 0; now < 1000 * MS; now += wait) {
-		bool passes = now < owner_stops_ns && now / (10 * MS) != (now - wait) / (10 * MS);
+		bool passes = (now < scene.pause_begins_ns || now >= scene.pause_ends_ns) &&
+		              now / (10 * MS) != (now - wait) / (10 * MS);
 		uint64_t streamed = sharers[STREAMER].is_throttled ? 0 : wait / 100;
+		struct vpmu_mark marks[SHARERS] = {
+			[OWNER] = { passes ? FLOOR : 0, 0 },
+			[STREAMER] = { streamed, streamed },
+			[FRIENDLY] =
+				run_friendly(&scene, now, sharers[FRIENDLY].is_throttled ? 0 : wait, &filled),
+			[ELSEWHERE] = { wait / 100, wait / 100 },
+		};
 
 		vpmu_floor_tick(&clock, now);
-		vpmu_floor_mark(&clock, all[OWNER], (struct vpmu_mark){ passes ? FLOOR : 0, 0 });
-		vpmu_floor_mark(&clock, all[STREAMER], (struct vpmu_mark){ streamed, streamed });
-		vpmu_floor_mark(&clock, all[FRIENDLY], (struct vpmu_mark){ wait / 20, 0 });
-		vpmu_floor_mark(&clock, all[ELSEWHERE], (struct vpmu_mark){ wait / 100, wait / 100 });
-		since_pass += streamed;
-		if (now >= counted_from_ns) {
+		for (size_t i = 0; i < SHARERS; i++)
+			vpmu_floor_mark(&clock, all[i], marks[i], wait);
+		since_pass += streamed + marks[FRIENDLY].misses;
+		if (now >= scene.counted_from_ns) {
 			outcome.streamed += streamed;
 			outcome.most_between_passes = MAX(outcome.most_between_passes, since_pass);
 			for (size_t i = 0; i < SHARERS; i++)
@@ -58,24 +82,41 @@ static struct outcome run_floor(uint64_t owner_stops_ns, uint64_t counted_from_n
 	return outcome;
 }
 
+/* The friendly one wakes at 550 ms, in the pause, long after the streamer has had its fill. */
 static void only_the_evictor_is_throttled(void **state)
 {
-	struct outcome outcome = run_floor(UINT64_MAX, 100 * MS);
-	uint64_t room = LINES - FLOOR - LINES / 8;
-
 	(void)state;
-	assert_true(outcome.most_between_passes <= room);
-	assert_true(outcome.streamed >= 90 * room / 3);
-	assert_int_equal(outcome.throttled_ns[OWNER] + outcome.throttled_ns[FRIENDLY] +
-	                         outcome.throttled_ns[ELSEWHERE],
-	                 0);
+	for (uint64_t lines = 0; lines <= LINES / 8; lines += LINES / 64) {
+		struct outcome outcome = run_floor((struct scene){ 530 * MS, 590 * MS, 100 * MS, lines });
+		uint64_t room = LINES - FLOOR - lines;
+
+		assert_true(outcome.most_between_passes <= LINES - FLOOR);
+		assert_true(outcome.streamed >= 84 * room / 3);
+		assert_int_equal(outcome.throttled_ns[OWNER] + outcome.throttled_ns[FRIENDLY] +
+		                         outcome.throttled_ns[ELSEWHERE],
+		                 0);
+	}
+}
+
+static void a_working_set_that_does_not_fit_is_throttled(void **state)
+{
+	(void)state;
+	for (uint64_t lines = LINES / 4; lines <= LINES; lines += LINES / 8) {
+		struct outcome outcome = run_floor((struct scene){ 530 * MS, 590 * MS, 100 * MS, lines });
+
+		assert_true(outcome.most_between_passes <= LINES - FLOOR);
+		assert_true(lines < LINES - FLOOR || outcome.throttled_ns[FRIENDLY] > 0);
+	}
 }
 
 static void a_floor_outlasts_a_pause_but_not_the_horizon(void **state)
 {
+	struct scene pause = { 600 * MS, UINT64_MAX, 100 * MS };
+	struct scene end = { 100 * MS, UINT64_MAX, 110 * MS + VPMU_FLOOR_HORIZON_NS };
+
 	(void)state;
-	assert_true(run_floor(600 * MS, 100 * MS).most_between_passes <= LINES - FLOOR);
-	assert_int_equal(run_floor(100 * MS, 110 * MS + VPMU_FLOOR_HORIZON_NS).throttled_ns[STREAMER], 0);
+	assert_true(run_floor(pause).most_between_passes <= LINES - FLOOR);
+	assert_int_equal(run_floor(end).throttled_ns[STREAMER], 0);
 }
 
 static void appetite_is_where_the_curve_flattens(void **state)
@@ -153,6 +194,7 @@ static void resctrl_keeps_whole_ways_from_best_effort(void **state)
 }
 
 UNIT_MAIN(cmocka_unit_test(only_the_evictor_is_throttled),
+          cmocka_unit_test(a_working_set_that_does_not_fit_is_throttled),
           cmocka_unit_test(a_floor_outlasts_a_pause_but_not_the_horizon),
           cmocka_unit_test(appetite_is_where_the_curve_flattens),
           cmocka_unit_test(noisy_appetites_spread_and_then_stay),
