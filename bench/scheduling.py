@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
@@ -64,7 +65,8 @@ class Guest:
         return {name: int(value) for name, value in (pair.split("=") for pair in self.line().split())}
 
     def use_deadline(self, budget_us: int, period_us: int) -> None:
-        """SCHED_DEADLINE refuses a thread that may not use every CPU."""
+        """SCHED_DEADLINE refuses a thread that may not use every CPU. As SCHED_FIFO it stays where it is."""
+        os.sched_setscheduler(self.thread, os.SCHED_FIFO, os.sched_param(2))
         os.sched_setaffinity(self.thread, CPUS)
         times = ("-T", f"{budget_us}000", "-P", f"{period_us}000")
         subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
@@ -89,8 +91,13 @@ def denied_periods(guests: list[Guest]) -> int:
     """From a recording that the first guest keeps."""
     guests[0].process.terminate()
     guests[0].process.wait()
-    rows = csv.DictReader(io.StringIO(Path("denied.csv").read_text()))
-    return sum(int(row["denied_periods"]) for row in rows if row["denied_periods"].isdigit())
+    denied = Counter[str]()
+    for row in csv.DictReader(io.StringIO(Path("denied.csv").read_text())):
+        if row["denied_periods"].isdigit():
+            denied[row["vm"]] += int(row["denied_periods"])
+    if missing := [guest.name for guest in guests if guest.name not in denied]:
+        sys.exit(f"the recording has no row for {', '.join(missing)}")
+    return sum(denied[guest.name] for guest in guests)
 
 
 def table(title: str, *rows: tuple[object, ...]) -> None:
@@ -122,9 +129,10 @@ PERIODS_MS = [10, 11, 16, 19, 20, 23, 25, 27, 29, 30, 31, 33, 35, 37, 40, 41, 43
 def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     ours = scheduler == "vpmu"
     guests: list[Guest] = []
+    epoch_us = max(time.time_ns() - time.monotonic_ns() for _ in range(10)) // 1000
     for period in PERIODS_MS:
         options = ("--rt", f"1ms/{period}ms", "--pin", CPUS[-1], *(() if guests else RECORD)) if ours else ()
-        load = f"spin budget=1000 period={period}000 lead=500 ms={seconds}000"
+        load = f"spin budget=1000 period={period}000 epoch={epoch_us} lead=500 ms={seconds}000"
         guests.append(Guest(f"every{period}", load, "--pmu", "none", *options))
         if not ours:
             guests[-1].use_deadline(1000, period * 1000)
@@ -144,9 +152,10 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     shares = [result["ran"] / result["of"] for result in results]
     return (
         scheduler,
-        sum(seconds * 1000 // period for period in PERIODS_MS),
+        sum(result["periods"] for result in results),
         f"{100 * max(abs(share - 1 / period) for share, period in zip(shares, PERIODS_MS)):.2f}",
         denied_periods(guests) if ours else "-",
+        f"{min(result['least'] for result in results)} us" if ours else "-",
         sum(result["short"] for result in results),
         f"{hogged:.1%}",
         f"{dispatcher:.2%}" if ours else "-",
@@ -155,10 +164,11 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     )
 
 
-def shares() -> None:
+def shares(seconds: int) -> None:
     heads = (
         "worst share error",
         "denied",
+        "least in a period",
         "short windows",
         "hog",
         "dispatcher",
@@ -167,9 +177,9 @@ def shares() -> None:
     )
     rows = []
     # The kernel cannot keep SCHED_DEADLINE to one CPU of several.
-    for scheduler, seconds in (("vpmu", 12), ("SCHED_DEADLINE", 3))[: 2 if os.cpu_count() == 1 else 1]:
+    for scheduler, length in (("vpmu", seconds), ("SCHED_DEADLINE", 3))[: 2 if os.cpu_count() == 1 else 1]:
         with trial():
-            rows.append(shares_under(scheduler, seconds))
+            rows.append(shares_under(scheduler, length))
     load = sum(1 / period for period in PERIODS_MS)
     title = f"24 VCPUs with 1 ms budgets at {load:.1%} of one CPU, beside a nice -20 hog"
     table(title, ("", "periods", *heads), *rows)
@@ -212,44 +222,59 @@ class Outcome(NamedTuple):
     work: list[int]
 
 
-FLOOR_PERIOD_US, FLOOR_BUDGET_US, FLOOR_MS = 10000, 7000, 1000
-
-
-def floor_under(scheduler: str, cache_kib: int, cap: int = 0) -> Outcome:
+class Scene(NamedTuple):
     """The three guests' phases have different lengths, so they meet in every combination."""
-    ours = ("--rt", f"{FLOOR_BUDGET_US}us/{FLOOR_PERIOD_US}us", "--cache-floor", f"{cache_kib // 2}K")
-    job = f"job period={FLOOR_PERIOD_US} kib={cache_kib // 2} think=5 busy=150 quiet=50 ms={FLOOR_MS}"
+
+    period_us: int
+    periodic: str
+    streamer: str
+    friendly: str
+    friendly_part: int  # of the cache
+
+
+FLOOR_MS = 1000
+SCENE = Scene(10000, "think=5 busy=150 quiet=50", "busy=130 quiet=40", "fresh think=5 busy=70 quiet=40", 8)
+OTHER_SCENES = [
+    Scene(20000, "think=5 busy=200 quiet=120", "busy=90 quiet=60", "think=5 busy=50 quiet=80", 8),
+    Scene(5000, "think=1 busy=70 quiet=20", "think=5 busy=200 quiet=30", "busy=110 quiet=50", 16),
+]
+
+
+def floor_under(scheduler: str, scene: Scene, cache_kib: int, cap: int = 0) -> Outcome:
+    budget_us = scene.period_us * 7 // 10
+    ours = ("--rt", f"{budget_us}us/{scene.period_us}us", "--cache-floor", f"{cache_kib // 2}K")
+    job = f"job period={scene.period_us} kib={cache_kib // 2} {scene.periodic} ms={FLOOR_MS}"
     memory = f"{8 * 1024 + 4 * cache_kib}K"
     walks = {
-        "streamer": f"walk kib={4 * cache_kib} busy=130 quiet=40 ms={FLOOR_MS}",
-        "friendly": f"walk fresh kib={cache_kib // 8} think=5 busy=70 quiet=40 ms={FLOOR_MS}",
+        "streamer": f"walk kib={4 * cache_kib} {scene.streamer} ms={FLOOR_MS}",
+        "friendly": f"walk kib={cache_kib // scene.friendly_part} {scene.friendly} ms={FLOOR_MS}",
     }
     with trial():
         options = (*(ours if scheduler == "vpmu" else ()), "--pin", CPUS[0])
         periodic = Guest("periodic", job, "--pmu", "none", *options, memory=memory)
         if scheduler != "vpmu":
-            periodic.use_deadline(FLOOR_BUDGET_US, FLOOR_PERIOD_US)
+            periodic.use_deadline(budget_us, scene.period_us)
         neighbours = [
             Guest(name, load, "--pmu", "none", "--pin", cpu, memory=memory)
             for cpu, (name, load) in zip(CPUS[1:], walks.items())
             if scheduler != "alone"
         ]
         for neighbour in neighbours if cap else []:
-            neighbour.cap(cap, FLOOR_PERIOD_US)
+            neighbour.cap(cap, scene.period_us)
         time.sleep(0.2)
         jobs, *walked = run([periodic, *neighbours])
     return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])
 
 
-def floor() -> None:
+def floor(scene: Scene) -> None:
     cache_kib = int(Path(f"/sys/devices/system/cpu/cpu{CPUS[0]}/cache/index3/size").read_text().strip("K\n"))
-    outcomes = {name: floor_under(name, cache_kib) for name in ("alone", "SCHED_DEADLINE", "vpmu")}
+    outcomes = {name: floor_under(name, scene, cache_kib) for name in ("alone", "SCHED_DEADLINE", "vpmu")}
     alone, free, ours = outcomes.values()
     # Bisection, in ratios, between a cap of 1/64 of the cache for each period and one of a quarter of it.
     tight, loose, best = cache_kib // 4, cache_kib * 4, None
     while loose > 1.2 * tight:
         cap = round((tight * loose) ** 0.5)
-        outcome = outcomes[f"cap of {cap} misses"] = floor_under("cap", cache_kib, cap)
+        outcome = outcomes[f"cap of {cap} misses"] = floor_under("cap", scene, cache_kib, cap)
         if outcome.worst_us <= 1.1 * alone.worst_us and not outcome.late:
             tight, best = cap, outcome
         else:
@@ -263,7 +288,7 @@ def floor() -> None:
         + (tuple(f"{part:.1%}" for part in parts(it)) or ("-", "-"))
         for name, it in outcomes.items()
     ]
-    title = f"A periodic guest with half of a {cache_kib}K cache, beside two best-effort guests"
+    title = f"A guest that walks half of a {cache_kib}K cache every {scene.period_us} us, beside two others"
     table(title, ("", "worst response", "of alone", "late", "streamer's work", "friendly's work"), *rows)
     if best:
         streamer, friendly = (mine / theirs for mine, theirs in zip(ours.work, best.work))
@@ -278,4 +303,15 @@ def floor() -> None:
 if __name__ == "__main__":
     # Above the hog, and below every reservation.
     os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
-    {"shares": shares, "abuse": abuse, "floor": floor}[sys.argv[1]]()
+    match sys.argv[1]:
+        case "shares":
+            shares(12)
+        case "long-shares":  # 10,000 of the shortest period
+            shares(10 * min(PERIODS_MS) + 1)
+        case "abuse":
+            abuse()
+        case "floor":
+            floor(SCENE)
+        case "other-floors":
+            for other in OTHER_SCENES:
+                floor(other)

@@ -3,11 +3,12 @@
  * in ring 3 for `ms` (for ever without), and prints what it got as name=number pairs. Times are in
  * microseconds.
  *
- *   spin period=US budget=US   counts the time for which it ran, and the pairs of periods that gave it less
- *                              than nine tenths of a budget; with nap=US, it sleeps that long after each
- * budget job period=US kib=N        at each period, walks its working set, and notes the worst response walk
- * kib=N                 walks its working set without a break; with `fresh`, a new one in each busy phase
- *   sample, hammer             takes a PMI after every instruction, or writes and reads a counter
+ * - `spin period=US budget=US` counts the time for which it ran, the least in any of the host's periods, and
+ *   the pairs of periods that gave it less than nine tenths of a budget. The host's periods start from
+ *   epoch=US on the wall clock. With nap=US, it sleeps that long after each budget.
+ * - `job period=US kib=N` walks its working set at each period, and notes the worst response.
+ * - `walk kib=N` walks its working set without a break; with `fresh`, a new one in each busy phase.
+ * - `sample` takes a PMI after every instruction, and `hammer` writes and reads a counter.
  *
  * With lead=MS it spins unmeasured before and after, and with `stay` it halts instead of ending.
  * `job` and `walk` are busy for busy=MS and then sleep for quiet=MS, and do think=N idle rounds for each
@@ -17,7 +18,7 @@
 
 enum { US = 1000, MS = 1000 * US, LINE = 64, CHUNK_LINES = 256, FRESH_SETS = 16, WARM_UP_JOBS = 3 };
 enum { VECTOR_TIMER = 33, APIC_TIMER = 0x320, APIC_COUNT = 0x380, APIC_DIVIDE = 0x3e0, DIVIDE_BY_1 = 0xb };
-enum { MSR_KVM_CLOCK = 0x4b564d01, PORT_LINE_STATUS = 0x3fd, MEMORY_BASE = 4 << 20 };
+enum { MSR_KVM_WALL_CLOCK = 0x4b564d00, MSR_KVM_CLOCK, PORT_LINE_STATUS = 0x3fd, MEMORY_BASE = 4 << 20 };
 /* A longer gap between two readings of the clock is time that someone else had. */
 enum { GAP_NS = 2500, ROUNDS_BETWEEN_READINGS = 50 };
 
@@ -28,14 +29,57 @@ static volatile struct {
 	int8_t shift;
 } kvm_clock __attribute__((aligned(32)));
 
+/* The wall clock's time when KVM's clock was 0. */
+static volatile struct {
+	uint32_t version, seconds, ns;
+} wall_clock;
+
 static uint64_t start, end, period, budget, busy, quiet, think, set_bytes;
-static uint64_t ran, short_windows, lines;
+static uint64_t ran, lines;
+
+/* Back-to-back spans of time, and what it ran in those that are over. */
+static struct spans {
+	uint64_t length, ends, ran_before;
+	uint64_t count, least, short_ones;
+} periods, pairs;
+
+static uint64_t to_ns(uint64_t tsc)
+{
+	uint64_t ticks = kvm_clock.shift < 0 ? tsc >> -kvm_clock.shift : tsc << kvm_clock.shift;
+
+	return (uint64_t)((unsigned __int128)ticks * kvm_clock.scale >> 32);
+}
 
 static uint64_t now(void)
 {
-	uint64_t ticks = kvm_clock.shift < 0 ? rdtsc() >> -kvm_clock.shift : rdtsc() << kvm_clock.shift;
+	return to_ns(rdtsc());
+}
 
-	return (uint64_t)((unsigned __int128)ticks * kvm_clock.scale >> 32);
+static uint64_t next_host_period(void)
+{
+	wrmsr(MSR_KVM_WALL_CLOCK, (uintptr_t)&wall_clock);
+	uint64_t at = now(), on_kvm_clock = kvm_clock.ns + at - to_ns(kvm_clock.tsc);
+	uint64_t on_wall = wall_clock.seconds * (1000ul * MS) + wall_clock.ns + on_kvm_clock;
+
+	return at + period - (on_wall - argument("epoch", 0) * US) % period;
+}
+
+static struct spans spans_from(uint64_t time, uint64_t length)
+{
+	return (struct spans){ length, time, UINT64_MAX, .least = UINT64_MAX };
+}
+
+static void close_spans(struct spans *spans, uint64_t time)
+{
+	for (; time >= spans->ends; spans->ends += spans->length, spans->ran_before = ran) {
+		if (spans->ran_before > ran) /* the first begins here */
+			continue;
+		uint64_t got = ran - spans->ran_before;
+
+		spans->count++;
+		spans->least = got < spans->least ? got : spans->least;
+		spans->short_ones += got < budget * 9 / 10;
+	}
 }
 
 static void on_timer(struct frame *frame)
@@ -56,14 +100,14 @@ static void sleep_until(uint64_t time)
 /* Returns when it has run for that long, or at the end. */
 static uint64_t spin(uint64_t most)
 {
-	uint64_t before = now(), window_ends = before + 2 * period, window_began_at = ran, ran_at_first = ran;
+	uint64_t before = now(), ran_at_first = ran;
 
 	while (before < end && ran - ran_at_first < most) {
 		known_loop(ROUNDS_BETWEEN_READINGS);
 		uint64_t at = now();
 
-		for (; at >= window_ends; window_ends += 2 * period, window_began_at = ran)
-			short_windows += ran - window_began_at < budget * 9 / 10;
+		close_spans(&periods, at);
+		close_spans(&pairs, at);
 		ran += at - before < GAP_NS ? at - before : 0;
 		before = at;
 	}
@@ -135,11 +179,14 @@ static void run_walks(uint64_t sets)
 
 static void run_spins(uint64_t nap)
 {
+	periods = spans_from(next_host_period(), period);
+	pairs = spans_from(start, 2 * period);
 	while (now() < end) {
 		in_user_mode(spin, nap ? budget : UINT64_MAX);
 		sleep_until(now() + nap);
 	}
-	print("ran=%lu of=%lu short=%lu\n", ran / US, (now() - start) / US, short_windows);
+	print("ran=%lu of=%lu periods=%lu least=%lu short=%lu\n", ran / US, (now() - start) / US,
+	      periods.count, periods.least / US, pairs.short_ones);
 }
 
 static void on_pmi(struct frame *frame)
@@ -181,12 +228,13 @@ void guest_main(void)
 	apic_write(APIC_TIMER, VECTOR_TIMER);
 	for (uint64_t at = 0; at < sets * set_bytes; at += 4096) /* so that the host backs it */
 		*(volatile char *)(MEMORY_BASE + at) = 1;
+	periods = pairs = spans_from(UINT64_MAX, 0);
 	print("ready\n");
 	while (has_argument("wait") && !(inb(PORT_LINE_STATUS) & 1))
 		sleep_until(now() + 20 * MS);
 	end = now() + argument("lead", 0) * MS;
 	in_user_mode(spin, UINT64_MAX);
-	ran = short_windows = 0;
+	ran = 0;
 	start = now();
 	end = has_argument("ms") ? start + argument("ms", 0) * MS : UINT64_MAX;
 	if (has_argument("spin"))
