@@ -5,9 +5,44 @@
 #include "host/threads.h"
 #include "host/worker.h"
 
+#include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define QUANTUM_NS (250 * NS_PER_US)
+
+enum { MAX_PROCESSES = 8 };
+
+static bool is_device(const struct guest *guest, pid_t thread)
+{
+	char name[32];
+
+	if (threads_have(guest->threads, guest->vcpus, thread))
+		return false;
+	/* Our own monitor's first thread and its deputy serve no device. */
+	return guest->is_attached ||
+	       (thread != guest->process &&
+	        strcmp(thread_read(thread, "comm", name, sizeof name), MEMBER_THREAD "\n") != 0);
+}
+
+size_t devices_find(const struct guest *guest, struct undo *undo, pid_t devices[MAX_DEVICE_THREADS])
+{
+	pid_t processes[MAX_PROCESSES] = { guest->process }, threads[MAX_GUEST_VCPUS + MAX_DEVICE_THREADS];
+	size_t known = 1, count = 0;
+	char children[256];
+
+	for (size_t i = 0; i < known && !undo_save(undo, guest->process, processes[i]); i++) {
+		for (size_t at = threads_list(processes[i], threads, COUNT_OF(threads));
+		     at-- && count < MAX_DEVICE_THREADS;)
+			if (is_device(guest, threads[at]))
+				devices[count++] = threads[at];
+		char *rest = thread_read(processes[i], "children", children, sizeof children);
+
+		while (known < MAX_PROCESSES && (processes[known] = (pid_t)strtol(rest, &rest, 10)) > 0)
+			known++;
+	}
+	return count;
+}
 
 static void apply(const struct devices *devices, size_t index)
 {

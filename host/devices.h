@@ -5,9 +5,8 @@
 #ifndef HOST_DEVICES_H
 #define HOST_DEVICES_H
 
-#include <stdbool.h>
-#include <sys/types.h>
-#include <vpmu/admission.h>
+#include "host/protocol.h"
+#include "host/undo.h"
 
 enum { MAX_DEVICE_THREADS = 128 };
 
@@ -22,6 +21,11 @@ struct devices {
 	int timers[MAX_DEVICE_THREADS];
 };
 
+/*
+ * Lists the monitor's other threads, and those of the processes that it has started, such as virtiofsd, and
+ * saves how they are scheduled. Returns how many there are.
+ */
+size_t devices_find(const struct guest *guest, struct undo *undo, pid_t devices[MAX_DEVICE_THREADS]);
 /* Makes these its threads, on that CPU. Their timers signal the listener. */
 void devices_set(struct devices *devices, const pid_t *threads, size_t count, int cpu, pid_t listener);
 /*

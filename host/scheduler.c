@@ -16,7 +16,6 @@
 #define FIRST_SCAN_GAP_NS (100 * NS_PER_MS)
 #define LAST_SCAN_GAP_NS (2 * NS_PER_S)
 
-enum { MAX_PROCESSES = 8 };
 /* Far more IDs than can be given out while a client has yet to see that a VCPU has left. */
 enum { NUMBERS = 1 << 16 };
 
@@ -104,39 +103,6 @@ static struct seat *first_served(const struct resident *resident)
 	return NULL;
 }
 
-static bool is_device(const struct guest *guest, pid_t thread)
-{
-	char name[32];
-
-	if (threads_have(guest->threads, guest->vcpus, thread))
-		return false;
-	/* Our own monitor's first thread and its member's serve no device. */
-	return guest->is_attached ||
-	       (thread != guest->process &&
-	        strcmp(thread_read(thread, "comm", name, sizeof name), MEMBER_THREAD "\n") != 0);
-}
-
-/* They are the monitor's other threads, and those of the processes that it has started, such as virtiofsd. */
-static size_t find_devices(struct scheduler *self, const struct guest *guest,
-                           pid_t devices[MAX_DEVICE_THREADS])
-{
-	pid_t processes[MAX_PROCESSES] = { guest->process }, threads[MAX_GUEST_VCPUS + MAX_DEVICE_THREADS];
-	size_t known = 1, count = 0;
-	char children[256];
-
-	for (size_t i = 0; i < known && !undo_save(self->undo, guest->process, processes[i]); i++) {
-		for (size_t at = threads_list(processes[i], threads, COUNT_OF(threads));
-		     at-- && count < MAX_DEVICE_THREADS;)
-			if (is_device(guest, threads[at]))
-				devices[count++] = threads[at];
-		char *rest = thread_read(processes[i], "children", children, sizeof children);
-
-		while (known < MAX_PROCESSES && (processes[known] = (pid_t)strtol(rest, &rest, 10)) > 0)
-			known++;
-	}
-	return count;
-}
-
 static void scan_devices(struct scheduler *self, struct resident *resident, uint64_t now)
 {
 	struct seat *seat = first_served(resident);
@@ -145,7 +111,8 @@ static void scan_devices(struct scheduler *self, struct resident *resident, uint
 	resident->scan_gap_ns = MIN(MAX(2 * resident->scan_gap_ns, FIRST_SCAN_GAP_NS), LAST_SCAN_GAP_NS);
 	resident->scan_due_ns = now + resident->scan_gap_ns;
 	if (seat)
-		server_set_devices(seat->server, devices, find_devices(self, &resident->guest, devices));
+		server_set_devices(seat->server, devices,
+		                   devices_find(&resident->guest, self->undo, devices));
 }
 
 /* Shares out what the CPU's reservations leave for devices, or gives the CPU up if it has none. */

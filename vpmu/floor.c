@@ -17,6 +17,8 @@
 #define HARMLESS(sharers) (1.0 / (double)MAX(32, 8 * (sharers)))
 /* Of the room: the most that is kept for refills that have yet to come. */
 #define MOST_KEPT 0.75
+/* A refill that is this near the largest of late is taken for the same working set. */
+#define ALIKE (15.0 / 16)
 /* A sharer has its working set once it hits this many times in a round, and this many times for each miss. */
 #define SETTLED_HITS 256
 #define HITS_PER_MISS 8
@@ -70,7 +72,7 @@ static void learn_need(struct vpmu_sharer *sharer, struct vpmu_mark more, uint64
 		sharer->need = 0;
 	if (more.references < MAX(SETTLED_HITS, HITS_PER_MISS * more.misses) + more.misses)
 		return;
-	if (sharer->burst < sharer->cache_lines / 2 && sharer->burst > sharer->need * PASS) {
+	if (sharer->burst < sharer->cache_lines / 2 && sharer->burst > sharer->need * ALIKE) {
 		sharer->need = sharer->burst;
 		sharer->needed_ns = now;
 	}
@@ -186,7 +188,7 @@ static double allowance(const struct room *room, const struct vpmu_sharer *share
                         size_t count)
 {
 	double fills = (double)used.misses, unused = room->lines - room->taken;
-	double need = MIN(sharer->need, MOST_KEPT * room->lines) / PASS;
+	double need = MIN(sharer->need, MOST_KEPT * room->lines) / ALIKE;
 	double hit = sharer->is_hitting ? footprint(sharer, used) - fills : 0;
 	double to_refill = MIN(need - fills, unused + MARGIN * room->lines + hit);
 	double to_stream = MIN(unused - room->kept, (GREED * unused - fills) / (GREED + 1));
