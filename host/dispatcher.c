@@ -24,7 +24,7 @@
 
 enum rank {
 	RANK_BACKGROUND, /* SCHED_IDLE: it has spent its budget, or waits for its slot after doing so */
-	RANK_HELD,       /* the same, with --no-background */
+	RANK_HELD,       /* the same, where it may not run in the background */
 	RANK_CREDIT,     /* it has slept, and may use the rest of its budget where no slot's owner is awake */
 	RANK_SLOT,
 };
@@ -40,6 +40,7 @@ struct server {
 	bool is_traced, is_removed;
 	uint64_t spent_ns; /* when its budget last ran out, or 0 */
 	struct service service;
+	uint64_t lap_total_ns, lap_used_ns;
 	struct devices devices;
 };
 
@@ -126,7 +127,7 @@ static void set_rank(struct server *server, enum rank rank, uint64_t now)
 		set_priority(server, PRIORITY_SLOT);
 	else if (rank >= RANK_CREDIT)
 		set_priority(server, server->credit_priority);
-	else if (!server->is_traced)
+	else if (rank == RANK_BACKGROUND || !server->is_traced)
 		set_priority(server, 0);
 	if (rank == RANK_HELD && !server->is_traced) /* a debugger has it */
 		server->rank = RANK_BACKGROUND;
@@ -174,11 +175,9 @@ static bool drop_removed(struct dispatcher *self)
 /* One that spent its last budget waits for its slot, which saves a switch and a timer in each period. */
 static enum rank rank_outside_slot(const struct server *server)
 {
-	if (!server->plan.left_ns)
-		return server->spent_rank;
 	if (server->rank == RANK_SLOT)
 		return server->plan.slot_ns < server->plan.left_ns ? RANK_CREDIT : server->spent_rank;
-	return server->rank;
+	return server->rank == RANK_CREDIT && !server->plan.left_ns ? server->spent_rank : server->rank;
 }
 
 /* Returns when it next needs attention, apart from its slots and timers. */
@@ -359,6 +358,25 @@ void server_set_devices(struct server *server, const pid_t *threads, size_t coun
 	worker_lock(&self->worker);
 	devices_set(&server->devices, threads, count, self->cpu, self->worker.id);
 	worker_unlock(&self->worker);
+}
+
+void server_allow_background(struct server *server, bool allowed)
+{
+	worker_lock(&server->dispatcher->worker);
+	server->spent_rank = allowed ? RANK_BACKGROUND : RANK_HELD;
+	worker_unlock(&server->dispatcher->worker);
+}
+
+uint64_t server_lap(struct server *server, uint64_t *extra_ns)
+{
+	worker_lock(&server->dispatcher->worker);
+	uint64_t ran_ns = server->watch.total_ns - MIN(server->lap_total_ns, server->watch.total_ns);
+
+	*extra_ns = ran_ns - MIN(ran_ns, server->service.used_ns - server->lap_used_ns);
+	server->lap_total_ns = server->watch.total_ns;
+	server->lap_used_ns = server->service.used_ns;
+	worker_unlock(&server->dispatcher->worker);
+	return ran_ns;
 }
 
 struct service server_service(struct server *server)

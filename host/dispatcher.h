@@ -19,6 +19,10 @@ struct server *dispatcher_add(struct dispatcher *dispatcher, const struct guest 
 /* Leaves its threads in whatever class they have, and lets go of a held one soon after. */
 void server_remove(struct server *server);
 void server_set_devices(struct server *server, const pid_t *threads, size_t count);
+/* Without it, the VCPU is stopped when it next spends its budget. */
+void server_allow_background(struct server *server, bool allowed);
 struct service server_service(struct server *server);
+/* Returns how long it has run since the last call, and gives the part that was beyond its budget. */
+uint64_t server_lap(struct server *server, uint64_t *extra_ns);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "host/protocol.h"
 
+#include <vpmu/background.h>
 #include <vpmu/spread.h>
 
 /* One VCPU. */
@@ -20,6 +21,7 @@ struct seat {
 	bool is_partitioned; /* it is in resctrl's best-effort group */
 	struct server *server;
 	struct ward *ward;
+	struct vpmu_background background;
 	struct vpmu_migrant migrant;
 };
 

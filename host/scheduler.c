@@ -3,6 +3,7 @@
 #include "base/macros.h"
 #include "host/devices.h"
 #include "host/dispatcher.h"
+#include "host/leftovers.h"
 #include "host/partition.h"
 #include "host/placement.h"
 #include "host/resctrl.h"
@@ -26,6 +27,7 @@ struct scheduler {
 	struct undo *undo;
 	struct warden *warden;
 	struct dispatcher *dispatchers[CPU_SETSIZE];
+	struct leftovers leftovers[CPU_SETSIZE];
 	struct seating seating;
 	bool is_partitioned;
 	uint64_t reviewed_ns;
@@ -322,6 +324,9 @@ void scheduler_review(struct scheduler *self, const struct snapshot *snapshot)
 		while (standing->id != seat->id)
 			standing++;
 		observe(seat, standing, MAX(snapshot->time_ns - self->reviewed_ns, 1));
+		if (seat->server)
+			leftovers_review(&self->leftovers[seat->cpu], &self->seating, seat->cpu,
+			                 snapshot->time_ns);
 		if (snapshot->time_ns >= seat->resident->scan_due_ns)
 			scan_devices(self, seat->resident, snapshot->time_ns);
 	}

@@ -30,6 +30,19 @@ def test_budget_and_background(lab, options, neighbour, least, most):
     assert total(report, "a", "throttled_budget_ns") > 200e6
 
 
+def test_background_yields_to_another_session_until_it_is_idle(lab):
+    """SCHED_IDLE alone would take half of what the budget leaves."""
+    result = run(
+        lab,
+        """setsid workload loop 100000000000 & hog=$!; trap "kill $hog 2>/dev/null || true" EXIT
+        load a spin --rt 2ms/10ms; vcpu=$(dirname $(grep -l vcpu0 /proc/$!/task/*/comm))
+        ran() { nap $1; read -r before _ <$vcpu/schedstat; nap 0.1; read -r after _ <$vcpu/schedstat; echo $((after - before)); }
+        ran 0.35; kill $hog; ran 0.25""",
+    )
+    beside_hog, alone = map(int, result.out.split())
+    assert 18e6 < beside_hog < 23e6 and alone > 90e6
+
+
 def test_a_linux_guest_and_its_devices_beside_a_hog(lab):
     result = run(
         lab,

@@ -1,5 +1,6 @@
 #include "tests/unit/support/unit.h"
 
+#include <vpmu/background.h>
 #include <vpmu/timetable.h>
 
 enum { MOST = 24, LINES = 65536, US = 1000, MS = 1000 * US };
@@ -134,8 +135,35 @@ static void the_simulation_notices_an_overload(void **state)
 	assert_true(simulate(set, 2) > 0);
 }
 
+/* Of 100 rounds, those in which a VCPU with a fifth of the CPU is stopped. The host can win `most` from it.
+ */
+static unsigned rounds_yielded(double wanted, double most)
+{
+	struct vpmu_background vcpu = { 0 };
+	unsigned rounds = 0;
+
+	for (int round = 0; round < 100; round++) {
+		double others = MIN(wanted, vcpu.must_yield ? 0.8 : most), rest = 0.8 - others;
+
+		rounds += vcpu.must_yield;
+		vpmu_background_judge(&vcpu, vcpu.must_yield ? (struct vpmu_usage){ 0, others, rest }
+		                                             : (struct vpmu_usage){ rest, others, 0 });
+	}
+	return rounds;
+}
+
+static void background_stops_only_for_a_host_that_lacks_time(void **state)
+{
+	(void)state;
+	assert_int_equal(rounds_yielded(1, 0.4), 98);
+	assert_int_equal(rounds_yielded(1, 0.79), 0);
+	assert_int_equal(rounds_yielded(0.05, 0.4), 0);
+	assert_in_range(rounds_yielded(0.3, 0.4), 1, 5);
+}
+
 UNIT_MAIN(cmocka_unit_test(admits_up_to_the_hosts_share_whatever_the_periods),
           cmocka_unit_test(refills_count_against_a_preemptor),
           cmocka_unit_test(devices_leave_the_host_its_time),
+          cmocka_unit_test(background_stops_only_for_a_host_that_lacks_time),
           cmocka_unit_test(no_admitted_set_misses_a_budget),
           cmocka_unit_test(the_simulation_notices_an_overload))
