@@ -116,7 +116,7 @@ def test_another_users_reservations_are_respected(lab):
 def test_admission_counts_measured_occupancy(lab):
     result = run(
         lab,
-        f"""for kib in 16 3072; do
+        f"""for kib in 16 6144; do
             load a$kib "walk kib=$kib" --rt 20ms/40ms; nap 0.25
             {IDLE} --rt 9ms/10ms 2>&1 || true; kill $!; wait $! || true
         done""",
