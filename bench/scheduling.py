@@ -45,13 +45,13 @@ def named(name: str, pattern: str) -> list[Path]:
     return found
 
 
-class Guest:
-    def __init__(self, name: str, load: str, *options: object, memory: str = "16M") -> None:
-        machine = ("--memory", memory, "--kernel", LOAD, "--append", f"{load} wait stay")
-        self.name, self.process = name, launch(VPMU, "run", "--name", name, *machine, *options)
+class Runner:
+    """A process that says when it is ready and waits for the word, so that starting it delays nothing."""
+
+    def __init__(self, name: str, *command: object) -> None:
+        self.name, self.process = name, launch(*command)
         if self.line() != "ready":
-            sys.exit(f"guest {name} did not start")
-        self.thread = int(named("vcpu0", f"{self.process.pid}/task/*")[0].name)
+            sys.exit(f"{name} did not start")
 
     def line(self) -> str:
         assert self.process.stdout
@@ -60,6 +60,18 @@ class Guest:
     def go(self) -> None:
         assert self.process.stdin
         print(file=self.process.stdin, flush=True)
+
+
+def make_hog() -> Runner:
+    script = "echo ready; read word; while :; do :; done"
+    return Runner("the hog", "taskset", "-c", CPUS[-1], "nice", "-n", "-20", "sh", "-c", script)
+
+
+class Guest(Runner):
+    def __init__(self, name: str, load: str, *options: object, memory: str = "16M") -> None:
+        machine = ("--memory", memory, "--kernel", LOAD, "--append", f"{load} wait stay")
+        super().__init__(name, VPMU, "run", "--name", name, *machine, *options)
+        self.thread = int(named("vcpu0", f"{self.process.pid}/task/*")[0].name)
 
     def figures(self) -> Figures:
         return {name: int(value) for name, value in (pair.split("=") for pair in self.line().split())}
@@ -72,19 +84,13 @@ class Guest:
         subprocess.run(["chrt", "-d", *times, "-p", "0", str(self.thread)], check=True)
 
     def cap(self, misses: int, period_us: int) -> None:
-        output = launch("miss-cap", self.thread, misses, period_us).stdout
-        if not output or not output.readline():
-            sys.exit("miss-cap did not start")
+        Runner("miss-cap", "miss-cap", self.thread, misses, period_us)
 
 
 def run(guests: list[Guest]) -> list[Figures]:
     for guest in guests:
         guest.go()
     return [guest.figures() for guest in guests]
-
-
-def start_hog() -> int:
-    return launch("taskset", "-c", CPUS[-1], "nice", "-n", "-20", "sh", "-c", "while :; do :; done").pid
 
 
 def denied_periods(guests: list[Guest]) -> int:
@@ -136,11 +142,12 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
         guests.append(Guest(f"every{period}", load, "--pmu", "none", *options))
         if not ours:
             guests[-1].use_deadline(1000, period * 1000)
-    watched = [named("dispatcher", "[0-9]*/task/*"), accountant_threads()]
+    hog = make_hog()
+    watched = [named("dispatcher", "[0-9]*/task/*"), accountant_threads(), [Path(f"/proc/{hog.process.pid}")]]
     for guest in guests:
         guest.go()
     time.sleep(0.1)
-    watched.append([Path(f"/proc/{start_hog()}")])
+    hog.go()
     time.sleep(0.4)
     began, before = time.monotonic(), [cpu_seconds(tasks) for tasks in watched]
     time.sleep(seconds)
@@ -148,7 +155,7 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
         (cpu_seconds(tasks) - first) / (time.monotonic() - began) for tasks, first in zip(watched, before)
     )
     results = [guest.figures() for guest in guests]
-    processes[-1].kill()
+    hog.process.kill()
     shares = [result["ran"] / result["of"] for result in results]
     return (
         scheduler,
@@ -164,7 +171,7 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     )
 
 
-def shares(seconds: int) -> None:
+def shares(seconds: int, *schedulers: str) -> None:
     heads = (
         "worst share error",
         "denied",
@@ -177,9 +184,9 @@ def shares(seconds: int) -> None:
     )
     rows = []
     # The kernel cannot keep SCHED_DEADLINE to one CPU of several.
-    for scheduler, length in (("vpmu", seconds), ("SCHED_DEADLINE", 3))[: 2 if os.cpu_count() == 1 else 1]:
+    for scheduler in schedulers if os.cpu_count() == 1 else schedulers[:1]:
         with trial():
-            rows.append(shares_under(scheduler, length))
+            rows.append(shares_under(scheduler, seconds))
     load = sum(1 / period for period in PERIODS_MS)
     title = f"24 VCPUs with 1 ms budgets at {load:.1%} of one CPU, beside a nice -20 hog"
     table(title, ("", "periods", *heads), *rows)
@@ -196,12 +203,13 @@ def abuse_under(scheduler: str, abuse: str) -> tuple[object, ...]:
     if not ours:
         neighbour.use_deadline(4000, 10000)
         abuser.use_deadline(1000, 3000)
+    hog = make_hog()
     abuser.go()
     neighbour.go()
     time.sleep(0.05)
-    start_hog()
+    hog.go()
     got = neighbour.figures()
-    processes[-1].kill()
+    hog.process.kill()
     denied = denied_periods([neighbour]) if ours else "-"
     return f"{scheduler}, {abuse}", f"{got['ran'] / got['of']:.2%}", denied, got["short"]
 
@@ -305,9 +313,9 @@ if __name__ == "__main__":
     os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
     match sys.argv[1]:
         case "shares":
-            shares(12)
+            shares(12, "vpmu", "SCHED_DEADLINE")
         case "long-shares":  # 10,000 of the shortest period
-            shares(10 * min(PERIODS_MS) + 1)
+            shares(10 * min(PERIODS_MS) + 1, "vpmu")
         case "abuse":
             abuse()
         case "floor":

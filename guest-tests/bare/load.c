@@ -16,7 +16,8 @@
  */
 #include "guest-tests/bare/runtime/pmu.h"
 
-enum { US = 1000, MS = 1000 * US, LINE = 64, CHUNK_LINES = 256, FRESH_SETS = 16, WARM_UP_JOBS = 3 };
+enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS };
+enum { LINE = 64, CHUNK_LINES = 256, FRESH_SETS = 16, WARM_UP_JOBS = 3 };
 enum { VECTOR_TIMER = 33, APIC_TIMER = 0x320, APIC_COUNT = 0x380, APIC_DIVIDE = 0x3e0, DIVIDE_BY_1 = 0xb };
 enum { MSR_KVM_WALL_CLOCK = 0x4b564d00, MSR_KVM_CLOCK, PORT_LINE_STATUS = 0x3fd, MEMORY_BASE = 4 << 20 };
 /* A longer gap between two readings of the clock is time that someone else had. */
@@ -59,7 +60,7 @@ static uint64_t next_host_period(void)
 {
 	wrmsr(MSR_KVM_WALL_CLOCK, (uintptr_t)&wall_clock);
 	uint64_t at = now(), on_kvm_clock = kvm_clock.ns + at - to_ns(kvm_clock.tsc);
-	uint64_t on_wall = wall_clock.seconds * (1000ul * MS) + wall_clock.ns + on_kvm_clock;
+	uint64_t on_wall = (uint64_t)wall_clock.seconds * SECOND + wall_clock.ns + on_kvm_clock;
 
 	return at + period - (on_wall - argument("epoch", 0) * US) % period;
 }
@@ -97,12 +98,13 @@ static void sleep_until(uint64_t time)
 	}
 }
 
-/* Returns when it has run for that long, or at the end. */
+/* Returns when it has run for that long, after a second, or at the end. */
 static uint64_t spin(uint64_t most)
 {
 	uint64_t before = now(), ran_at_first = ran;
+	uint64_t until = before + SECOND;
 
-	while (before < end && ran - ran_at_first < most) {
+	while (before < end && before < until && ran - ran_at_first < most) {
 		known_loop(ROUNDS_BETWEEN_READINGS);
 		uint64_t at = now();
 
@@ -179,11 +181,19 @@ static void run_walks(uint64_t sets)
 
 static void run_spins(uint64_t nap)
 {
+	uint64_t aligned = start;
+
 	periods = spans_from(next_host_period(), period);
 	pairs = spans_from(start, 2 * period);
 	while (now() < end) {
 		in_user_mode(spin, nap ? budget : UINT64_MAX);
 		sleep_until(now() + nap);
+		if (now() - aligned > SECOND) { /* the host's clock drifts from ours by parts in a million */
+			aligned = now();
+			periods.ends +=
+				(next_host_period() + period * 3 / 2 - periods.ends % period) % period -
+				period / 2;
+		}
 	}
 	print("ran=%lu of=%lu periods=%lu least=%lu short=%lu\n", ran / US, (now() - start) / US,
 	      periods.count, periods.least / US, pairs.short_ones);
@@ -212,6 +222,12 @@ static void abuse_pmu(bool samples)
 	}
 }
 
+static void lead(void)
+{
+	for (end = now() + argument("lead", 0) * MS; now() < end;)
+		in_user_mode(spin, UINT64_MAX);
+}
+
 void guest_main(void)
 {
 	uint64_t sets = has_argument("fresh") ? FRESH_SETS : 1;
@@ -232,8 +248,7 @@ void guest_main(void)
 	print("ready\n");
 	while (has_argument("wait") && !(inb(PORT_LINE_STATUS) & 1))
 		sleep_until(now() + 20 * MS);
-	end = now() + argument("lead", 0) * MS;
-	in_user_mode(spin, UINT64_MAX);
+	lead();
 	ran = 0;
 	start = now();
 	end = has_argument("ms") ? start + argument("ms", 0) * MS : UINT64_MAX;
@@ -245,8 +260,7 @@ void guest_main(void)
 		run_walks(sets);
 	else
 		abuse_pmu(has_argument("sample"));
-	end = now() + argument("lead", 0) * MS;
-	in_user_mode(spin, UINT64_MAX);
+	lead();
 	while (has_argument("stay"))
 		__asm__ volatile("hlt");
 }
