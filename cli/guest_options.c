@@ -1,5 +1,6 @@
 #include "cli/guest_options.h"
 
+#include "base/cpus.h"
 #include "base/macros.h"
 #include "base/units.h"
 #include "cli/cli.h"
@@ -60,36 +61,26 @@ static int set_reservation(struct vpmu_reservation *reservation, const char *val
 	return 0;
 }
 
-static bool parse_range(char *text, uint64_t *first, uint64_t *last)
-{
-	const char *from = strsep(&text, "-");
-
-	return parse_count(from, first) && parse_count(text ? text : from, last) && *first <= *last;
-}
-
 /* The order matters, and a CPU may come twice, so this is a list and not a set. */
 static int set_cpus(struct guest *guest, const char *value, struct vpmu_error *error)
 {
-	char copy[1024], *rest = copy;
+	const char *rest = value;
 	size_t count = 0;
-	uint64_t cpu, last;
-	bool whole = (size_t)snprintf(copy, sizeof copy, "%s", value) < sizeof copy;
 
-	while (rest) {
-		if (!whole || !parse_range(strsep(&rest, ","), &cpu, &last))
-			return vpmu_fail(error, "--pin %.80s: give a list of host CPUs, such as 0,2-3",
-			                 value);
+	for (unsigned long cpu, last; cpus_take_range(&rest, &cpu, &last);) {
 		for (; cpu <= last; cpu++) {
 			if (!CPU_ISSET(cpu, &guest->allowed))
 				return vpmu_fail(
 					error,
-					"--pin %s: CPU %lu is not among the %d that this process may use; see "
+					"--pin %.80s: CPU %lu is not among the %d that this process may use; see "
 					"'taskset -pc $$'",
 					value, cpu, CPU_COUNT(&guest->allowed));
 			if (count < MAX_GUEST_VCPUS)
 				guest->cpus[count++] = (int32_t)cpu;
 		}
 	}
+	if (*rest || !count)
+		return vpmu_fail(error, "--pin %.80s: give a list of host CPUs, such as 0,2-3", value);
 	for (size_t i = count; i < MAX_GUEST_VCPUS; i++)
 		guest->cpus[i] = guest->cpus[i - count];
 	return 0;

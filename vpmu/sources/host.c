@@ -1,6 +1,7 @@
 /* Which events this host has, and how many it can count at once. */
 #include <vpmu/host.h>
 
+#include "base/cpus.h"
 #include "base/macros.h"
 #include "vpmu/sources/channel.h"
 #include "vpmu/sources/translate.h"
@@ -156,7 +157,7 @@ static enum vpmu_access try_counters(struct vpmu_host *host, unsigned reserved, 
 	errno = access(PMUS "cpu", F_OK) && access(PMUS "cpu_core", F_OK) ? ENOENT : measure(host, reserved);
 	if (errno == EACCES || errno == EPERM) {
 		vpmu_fail(error, "this user may not count guest kernels' events; run as root, or "
-		                 "'sysctl kernel.perf_event_paranoid=0'");
+		                 "'sysctl kernel.perf_event_paranoid=1'");
 		return VPMU_ACCESS_DENIED;
 	}
 	if (errno == ENOENT || errno == EOPNOTSUPP || errno == ENODEV || errno == ENOSYS) {
@@ -183,27 +184,15 @@ enum vpmu_access vpmu_host_probe(struct vpmu_host *host, unsigned reserved, stru
 
 int vpmu_host_keep_to_one_kind_of_core(struct vpmu_error *error)
 {
-	FILE *list = fopen(PMUS "cpu_core/cpus", "re");
 	cpu_set_t large, allowed;
-	char text[256] = "";
 
-	if (!list)
+	if (!cpus_read(PMUS "cpu_core/cpus", &large))
 		return 0;
-	fgets(text, sizeof text, list);
-	fclose(list);
-	CPU_ZERO(&large);
-	for (char *at = text; *at >= '0' && *at <= '9'; at += *at == ',') {
-		unsigned long cpu = strtoul(at, &at, 10), last = *at == '-' ? strtoul(at + 1, &at, 10) : cpu;
-
-		for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
-			CPU_SET(cpu, &large);
-	}
 	sched_getaffinity(0, sizeof allowed, &allowed);
 	CPU_AND(&allowed, &allowed, &large);
 	if (sched_setaffinity(0, sizeof allowed, &allowed))
-		return vpmu_fail(
-			error,
-			"this host has two kinds of core, and vpmu counts on CPUs %.*s only; let it run on one of those",
-			(int)strcspn(text, "\n"), text);
+		return vpmu_fail(error,
+		                 "this host has two kinds of core, and vpmu counts only on those in " PMUS
+		                 "cpu_core/cpus; let it run on one of them");
 	return 0;
 }
