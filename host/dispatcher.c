@@ -331,6 +331,10 @@ void server_remove(struct server *server)
 	struct dispatcher *self = server->dispatcher;
 
 	worker_lock(&self->worker);
+	/* Nobody will end their turns now, and they would keep the caller from putting them back. */
+	thread_set_class(server->thread, SCHED_OTHER, 0);
+	for (size_t i = 0; i < server->devices.count; i++)
+		thread_set_class(server->devices.threads[i], SCHED_OTHER, 0);
 	devices_set(&server->devices, NULL, 0, self->cpu, 0);
 	server->is_removed = true;
 	server->plan = (struct vpmu_server){ .deadline_ns = INT64_MAX };
