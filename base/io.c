@@ -10,6 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+const char *way_out(const char *otherwise)
+{
+	return errno == EMFILE ? "raise 'ulimit -n'" : otherwise;
+}
+
 int write_all(int fd, const void *data, size_t size)
 {
 	for (size_t done = 0; done < size;) {

@@ -13,6 +13,9 @@
 /* The most descriptors that one message can carry. */
 #define MAX_PASSED_FDS 253
 
+/* What to advise after a call has failed: more descriptors if errno says so, and otherwise the argument. */
+const char *way_out(const char *otherwise);
+
 /* Gives up with EINTR when the thread is kicked. */
 int write_all(int fd, const void *data, size_t size);
 /* Closes *fd if it is open, and sets it to -1. */

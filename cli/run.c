@@ -207,7 +207,8 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 		        .host = &run.host,
 		        .doubt = on_doubt,
 		        .lend = lend,
-		        .context = &run },
+		        .context = &run,
+		        .warn = say },
 		.automatic = true,
 	};
 	struct vpmu_error warning;

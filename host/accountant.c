@@ -1,22 +1,28 @@
 /* A guest is in the books for as long as its connection lasts, so nothing stays booked after kill -9. */
 #include "host/accountant.h"
 
+#include "base/cpus.h"
 #include "base/io.h"
 #include "base/macros.h"
 #include "host/account.h"
 #include "host/scheduler.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 enum { MAX_CLIENTS = MAX_HOST_VCPUS + 64 };
+/* Descriptors beyond a newcomer's own meters: for each VCPU's scheduling, and for readers and /proc. */
+enum { FDS_PER_VCPU = 6, SPARE_FDS = 16 };
 
 #define UPDATE_NS (100 * NS_PER_MS)
+#define ONLINE_CPUS "/sys/devices/system/cpu/online"
 
 struct client {
 	int socket;
@@ -30,17 +36,27 @@ struct accountant {
 	struct undo *undo;
 	struct scheduler *scheduler;
 	uint64_t due_ns;
+	cpu_set_t online;
 	size_t count;
 	struct client clients[MAX_CLIENTS];
 	struct snapshot snapshot;
 };
 
-static void review(struct accountant *self)
+/* Descriptors are given out lowest first, so it is enough that the highest are free. */
+static int check_descriptors(size_t vcpus, struct vpmu_error *error)
 {
-	ledger_update(self->ledger);
-	ledger_snapshot(self->ledger, UINT64_MAX, &self->snapshot);
-	scheduler_review(self->scheduler, &self->snapshot);
-	self->due_ns = clock_ns(CLOCK_MONOTONIC) + UPDATE_NS;
+	rlim_t needed = SPARE_FDS + FDS_PER_VCPU * vcpus;
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	for (rlim_t i = 1; i <= needed; i++)
+		if (i > limit.rlim_cur || fcntl((int)(limit.rlim_cur - i), F_GETFD) >= 0)
+			return vpmu_fail(
+				error,
+				"the cache accountant has too few descriptors left of the %lu that its first "
+				"guest allowed; stop the others, and raise 'ulimit -n'",
+				limit.rlim_cur);
+	return 0;
 }
 
 static int check_newcomer(struct accountant *self, const struct client *client, const struct guest *guest,
@@ -51,6 +67,11 @@ static int check_newcomer(struct accountant *self, const struct client *client, 
 	if (vcpus > ledger_room(self->ledger))
 		return vpmu_fail(error, "this would make more than %d VCPUs on the host; stop another guest",
 		                 MAX_HOST_VCPUS);
+	for (uint32_t vcpu = 0; vcpu < guest->vcpus; vcpu++)
+		if (guest->cpus[vcpu] >= 0 && !CPU_ISSET(guest->cpus[vcpu], &self->online))
+			return vpmu_fail(error,
+			                 "CPU %d is offline; bring it back, or choose another with --pin",
+			                 guest->cpus[vcpu]);
 	for (size_t i = 0; i < self->count; i++) {
 		const struct resident *other = self->clients[i].resident;
 
@@ -82,6 +103,46 @@ static void send_away_the_dead(struct accountant *self)
 	for (size_t i = 0; i < self->count; i++)
 		if (poll(&(struct pollfd){ self->clients[i].process, POLLIN, 0 }, 1, 0) > 0)
 			send_away(self, &self->clients[i]);
+}
+
+static bool has_lost_a_cpu(const struct accountant *self, const struct resident *resident)
+{
+	for (size_t i = 0; resident && i < MAX_GUEST_VCPUS; i++) {
+		const struct seat *seat = resident->seats[i];
+
+		if (seat && seat->cpu >= 0 && !CPU_ISSET(seat->cpu, &self->online))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * The kernel moves the threads of a CPU that goes offline to others, where a reservation would take time that
+ * is not its own. Such a guest is cut off, so that its member joins again and is admitted afresh.
+ */
+static void follow_cpus(struct accountant *self)
+{
+	cpu_set_t before = self->online;
+
+	if (!cpus_read(ONLINE_CPUS, &self->online) || CPU_EQUAL(&before, &self->online))
+		return;
+	ledger_update(self->ledger);
+	ledger_reopen_cpus(self->ledger);
+	for (size_t i = 0; i < self->count; i++) {
+		if (!has_lost_a_cpu(self, self->clients[i].resident))
+			continue;
+		send_away(self, &self->clients[i]);
+		shutdown(self->clients[i].socket, SHUT_RDWR);
+	}
+}
+
+static void review(struct accountant *self)
+{
+	follow_cpus(self);
+	ledger_update(self->ledger);
+	ledger_snapshot(self->ledger, UINT64_MAX, &self->snapshot);
+	scheduler_review(self->scheduler, &self->snapshot);
+	self->due_ns = clock_ns(CLOCK_MONOTONIC) + UPDATE_NS;
 }
 
 /* A VCPU that is plugged in later and does not fit is still accounted. Meters that are taken become -1. */
@@ -127,9 +188,11 @@ static bool join(struct accountant *self, struct client *client, struct guest *g
 
 	if (!is_update) {
 		send_away_the_dead(self);
+		follow_cpus(self);
 		client->process = pidfd_open(guest->process, 0);
 	}
 	guest->name[NAME_SIZE - 1] = '\0';
+	CPU_AND(&guest->allowed, &guest->allowed, &self->online);
 	for (uint32_t vcpu = 0; vcpu < MAX_GUEST_VCPUS; vcpu++) {
 		if (resident->seats[vcpu] && resident->seats[vcpu]->thread != guest->threads[vcpu])
 			scheduler_unseat(self->scheduler, resident, vcpu);
@@ -137,9 +200,12 @@ static bool join(struct accountant *self, struct client *client, struct guest *g
 	}
 	size_t vcpus = (size_t)__builtin_popcountll(fresh);
 
-	if (count && count != vcpus * METER_KINDS)
+	/* Meters that found no descriptor have been dropped on the way. */
+	bool has_room = check_descriptors(vcpus, &answer.refusal) == 0;
+
+	if (has_room && count && count != vcpus * METER_KINDS)
 		return false;
-	if (check_newcomer(self, client, guest, vcpus, &answer.refusal) == 0) {
+	if (has_room && check_newcomer(self, client, guest, vcpus, &answer.refusal) == 0) {
 		resident->guest = *guest;
 		answer.accepted = seat_all(self, resident, fresh, count ? meters : NULL, is_update,
 		                           &answer.refusal) == 0;
@@ -195,6 +261,8 @@ static void welcome(struct accountant *self, int listener)
 {
 	int socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
 
+	if (socket < 0 && (errno == EMFILE || errno == ENFILE)) /* it waits for another to leave */
+		usleep(10000);
 	setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){ sizeof(struct snapshot) }, sizeof(int));
 	if (socket >= 0 && self->count < MAX_CLIENTS && account_peer_is_us(socket))
 		self->clients[self->count++] = (struct client){ .socket = socket, .process = -1 };
@@ -255,11 +323,14 @@ int accountant_serve(int listener, struct vpmu_error *error)
 	sched_setaffinity(0, sizeof everywhere, &everywhere);
 	fcntl(listener, F_SETFL, O_NONBLOCK);
 	if (!self || !(self->ledger = ledger_create()) || !(self->undo = undo_create(listener)) ||
-	    !(self->scheduler = scheduler_create(self->ledger, self->undo)))
+	    !(self->scheduler = scheduler_create(self->ledger, self->undo))) {
 		result = vpmu_fail(error, "no memory for the cache account; free some");
-	else
+	} else {
+		self->online = everywhere;
+		cpus_read(ONLINE_CPUS, &self->online);
 		while (serve_once(self, listener))
 			continue;
+	}
 	if (self) {
 		scheduler_destroy(self->scheduler);
 		undo_destroy(self->undo);

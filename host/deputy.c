@@ -4,12 +4,16 @@
 #include "host/row.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* How long a deputy that may be stuck on its recording is waited for, once the guest should be gone. */
+enum { GRACE_MS = 1000 };
 
 #define GONE                                                                                                 \
 	"the process that keeps the guest in the account, " MEMBER_THREAD ", has ended; see what killed it"
@@ -53,17 +57,29 @@ static void keep_up(struct member *member, int line)
 	}
 }
 
+/* A recording that is a pipe can block for ever, and the guest's place must not outlast its monitor. */
+static void *end_with_monitor(void *line)
+{
+	while (poll(&(struct pollfd){ .fd = (int)(intptr_t)line }, 1, -1) <= 0)
+		continue;
+	poll(NULL, 0, GRACE_MS);
+	_exit(EXIT_FAILURE);
+}
+
 static void serve(const struct member_config *config, int line)
 {
 	struct join_packet answer = { 0 };
 	int meters[MAX_GUEST_VCPUS];
 	struct guest guest;
 	size_t count = 0;
+	pthread_t watcher;
 	sigset_t all;
 
 	sigfillset(&all); /* what is sent to the whole job is for the monitor to act on */
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	prctl(PR_SET_NAME, MEMBER_THREAD);
+	if (config->recording)
+		start_thread(&watcher, MEMBER_THREAD, end_with_monitor, (void *)(intptr_t)line);
 	if (recv(line, &guest, sizeof guest, 0) != sizeof guest)
 		return;
 	struct member *member = member_join(&guest, config, &answer.refusal);
@@ -106,15 +122,35 @@ static void trust(const struct join_packet *packet)
 	prctl(PR_SET_PTRACER, packet->accountant);
 }
 
+/* The monitor's signals are blocked, so this looks for one now and then, and returns false if it came. */
+static bool await_deputy(const struct deputy *deputy, short events)
+{
+	sigset_t pending;
+
+	while (poll(&(struct pollfd){ deputy->line, events, 0 }, 1, GRACE_MS) <= 0) {
+		sigpending(&pending);
+		if (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+		    sigismember(&pending, SIGHUP))
+			return false;
+	}
+	return true;
+}
+
 /* Meters that find no descriptor here are not lent, and the counts are as right without. */
 int deputy_join(struct deputy *deputy, const struct guest *guest, struct vpmu_error *error)
 {
 	struct join_packet answer;
 
 	memcpy(deputy->threads, guest->threads, sizeof deputy->threads);
-	if (send_with_fds(deputy->line, guest, sizeof *guest, NULL, 0) ||
-	    receive_with_fds(deputy->line, &answer, sizeof answer, deputy->meters, &deputy->metered) !=
-	            sizeof answer)
+	if (send_with_fds(deputy->line, guest, sizeof *guest, NULL, 0))
+		return vpmu_fail(error, GONE);
+	if (!await_deputy(deputy, POLLIN))
+		return vpmu_fail(error, "interrupted while waiting for %s",
+		                 deputy->config.recording
+		                         ? "the --report file to open; see that it has a reader"
+		                         : "the cache accountant; see whether it is stopped");
+	if (receive_with_fds(deputy->line, &answer, sizeof answer, deputy->meters, &deputy->metered) !=
+	    sizeof answer)
 		return vpmu_fail(error, GONE);
 	trust(&answer);
 	*error = answer.refusal;
@@ -171,8 +207,8 @@ void deputy_stop(struct deputy *deputy)
 	if (!deputy)
 		return;
 	shutdown(deputy->line, SHUT_WR);
-	while (waitpid(deputy->process, NULL, 0) < 0 && errno == EINTR)
-		continue;
+	if (await_deputy(deputy, 0))
+		waitpid(deputy->process, NULL, 0);
 	close(deputy->line);
 	while (deputy->metered)
 		close(deputy->meters[--deputy->metered]);

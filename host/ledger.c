@@ -5,6 +5,7 @@
 #include "host/resctrl.h"
 #include "host/tenancy.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -78,6 +79,8 @@ static void open_cpu_meters(struct ledger *ledger)
 
 			*meter = (struct meter){ .fd = meter_open_cpu(&ledger->machine.host, cpu,
 				                                      ledger->pinned) };
+			if (meter->fd < 0 && errno == ENODEV) /* it is offline */
+				continue;
 			if (meter->fd < 0) {
 				close_cpu_meters(ledger);
 				return;
@@ -85,6 +88,12 @@ static void open_cpu_meters(struct ledger *ledger)
 			ledger->cache_of_meter[ledger->counted_cpus++] = (uint8_t)cache;
 		}
 	}
+}
+
+void ledger_reopen_cpus(struct ledger *ledger)
+{
+	close_cpu_meters(ledger);
+	open_cpu_meters(ledger);
 }
 
 static bool open_host_account(struct ledger *ledger, size_t cache)
@@ -193,8 +202,7 @@ uint64_t ledger_add(struct ledger *ledger, const struct guest *guest, const int 
 	ledger->gives_way |= guest->is_attached;
 	if (ledger->pinned == ledger->gives_way) {
 		ledger->pinned = !ledger->gives_way;
-		close_cpu_meters(ledger);
-		open_cpu_meters(ledger);
+		ledger_reopen_cpus(ledger);
 	}
 	for (uint32_t vcpu = 0; vcpu < guest->vcpus; vcpu++) {
 		struct account *account = open_account(ledger, guest->name, vcpu);

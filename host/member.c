@@ -84,11 +84,31 @@ static void give_up(struct member *member, const char *what, struct vpmu_error *
 	close_fd(&member->recording);
 }
 
-static void rejoin(struct member *member)
+/* What it was promised may no longer be there, as when its CPU has gone offline. */
+static int join_as_best_effort(struct member *member, const struct vpmu_error *cause)
 {
+	struct guest *guest = &member->guest;
 	struct vpmu_error error;
 
-	if (join(member, &error)) {
+	guest->reservation = (struct vpmu_reservation){ 0 };
+	guest->floor_bytes = 0;
+	guest->no_background = false;
+	for (size_t i = 0; i < MAX_GUEST_VCPUS; i++)
+		guest->cpus[i] = -1;
+	if (join(member, &error))
+		return -1;
+	vpmu_fail(&error, "warning: the guest goes on as best effort, on any CPU: %s", cause->text);
+	member->config.warn(error.text);
+	return 0;
+}
+
+static void rejoin(struct member *member)
+{
+	const struct guest *guest = &member->guest;
+	bool is_placed = guest->reservation.budget_ns || guest->floor_bytes || guest->cpus[0] >= 0;
+	struct vpmu_error error;
+
+	if (join(member, &error) && (!is_placed || join_as_best_effort(member, &error))) {
 		give_up(member, "cache accounting", &error);
 		return;
 	}
@@ -196,7 +216,8 @@ static int start_recording(struct member *member, struct vpmu_error *error)
 	member->sampler = calloc(1, sizeof *member->sampler);
 	member->recording = member->sampler ? open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666) : -1;
 	if (member->recording < 0)
-		return vpmu_fail(error, "--report %s: %m; give a file that can be written", path);
+		return vpmu_fail(error, "--report %s: %m; %s", path,
+		                 way_out("give a file that can be written"));
 	if (record(member, error) == 0)
 		return 0;
 	close_fd(&member->recording);

@@ -23,9 +23,7 @@ int kvm_call(int fd, unsigned long request, unsigned long argument, const char *
 	while (result < 0 && errno == EINTR);
 	if (result >= 0)
 		return result;
-	if (errno == EMFILE)
-		return vpmu_fail(error, "%s failed: %m; raise 'ulimit -n'", name);
-	return vpmu_fail(error, "%s failed: %m; the host's kernel log may say why", name);
+	return vpmu_fail(error, "%s failed: %m; %s", name, way_out("the host's kernel log may say why"));
 }
 
 int kvm_open(struct vpmu_error *error)
@@ -40,9 +38,9 @@ int kvm_open(struct vpmu_error *error)
 			"this user may not open /dev/kvm; join its group with 'sudo adduser $USER kvm' "
 			"and log in again, or use the lab (scripts/lab)");
 	if (kvm < 0)
-		return vpmu_fail(error,
-		                 "cannot open /dev/kvm: %m; turn on virtualization in the firmware and load "
-		                 "kvm_intel or kvm_amd, or use the lab (scripts/lab)");
+		return vpmu_fail(error, "cannot open /dev/kvm: %m; %s",
+		                 way_out("turn on virtualization in the firmware and load "
+		                         "kvm_intel or kvm_amd, or use the lab (scripts/lab)"));
 	for (size_t i = 0; i < COUNT_OF(needed); i++) {
 		if (ioctl(kvm, KVM_CHECK_EXTENSION, needed[i]) <= 0) {
 			close(kvm);

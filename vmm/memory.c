@@ -6,6 +6,7 @@
 #include "vmm/kvm.h"
 #include "vmm/layout.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -40,8 +41,9 @@ int memory_create(struct memory *memory, int vm, uint64_t size, struct vpmu_erro
 
 	if (mapping == MAP_FAILED) {
 		close_fd(&fd);
-		return vpmu_fail(error, "cannot make %s of guest memory: %m; ask for less with --memory",
-		                 format_size(size).text);
+		return vpmu_fail(error, "cannot make %s of guest memory: %m; %s", format_size(size).text,
+		                 errno == EFBIG ? "raise 'ulimit -f'"
+		                                : way_out("ask for less with --memory"));
 	}
 	madvise(mapping, size, MADV_HUGEPAGE);
 	madvise(mapping, size, MADV_DONTDUMP);

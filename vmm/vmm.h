@@ -28,6 +28,8 @@ struct vm_config {
 	/* Optional, as the listener's of that name. */
 	int (*lend)(void *context, pid_t thread, const struct vpmu_event *event);
 	void *context;
+	/* Optional. Told of trouble that need not stop the guest. */
+	void (*warn)(const char *text);
 };
 
 struct vm;
@@ -40,8 +42,7 @@ struct vm *vm_create(const struct vm_config *config, struct vpmu_error *error);
 bool vm_boots_linux(const struct vm *vm);
 pid_t vm_thread_id(const struct vm *vm, unsigned vcpu);
 
-/* Something else for vm_run to wait on. `ready` gets the configuration's context, and says whether to go on.
- */
+/* One more thing to wait on. `ready` gets the configuration's context, and says whether to go on. */
 struct vm_watch {
 	int fd;
 	bool (*ready)(void *context);

@@ -72,7 +72,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input input = { data, size };
 	struct temporary disk = temporary_file((char[DISK_SIZE]){ 0 }, DISK_SIZE);
-	struct vm vm = { .fd = -1, .stopped = -1, .memory = heap_memory(2 * PAGE) };
+	struct vm vm = {
+		.config = &(struct vm_config){ 0 }, .fd = -1, .stopped = -1, .memory = heap_memory(2 * PAGE)
+	};
 	struct vpmu_error error;
 
 	pci_init(&vm.pci);

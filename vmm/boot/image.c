@@ -35,9 +35,13 @@ int file_map(struct file *file, const char *path, const char *what, struct vpmu_
 	void *data = fd < 0 ? MAP_FAILED : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 
 	close_fd(&fd);
+	if (data == MAP_FAILED && errno == ENOMEM)
+		return vpmu_fail(error,
+		                 "%s %s is %s, too large to map; give a smaller one, or raise 'ulimit -v'",
+		                 what, path, format_size((uint64_t)status.st_size).text);
 	if (data == MAP_FAILED)
-		return vpmu_fail(error, "cannot read %s %s: %m; check the path and its permissions", what,
-		                 path);
+		return vpmu_fail(error, "cannot read %s %s: %m; %s", what, path,
+		                 way_out("check the path and its permissions"));
 	*file = (struct file){ data, (size_t)status.st_size };
 	return 0;
 }

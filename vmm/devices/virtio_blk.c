@@ -18,7 +18,24 @@ struct disk {
 	struct virtio device;
 	struct virtio_blk_config config;
 	int fd;
+	bool has_warned;
 };
+
+/* The guest learns only that the request failed, so the cause is said here, once. */
+static uint8_t host_failed(struct disk *disk, const char *action)
+{
+	const struct vm_config *config = disk->device.vm->config;
+	struct vpmu_error warning;
+
+	if (!disk->has_warned && config->warn && errno != EINTR) {
+		vpmu_fail(&warning,
+		          "warning: cannot %s disk %s: %m; the guest gets I/O errors until that is mended",
+		          action, config->disk);
+		config->warn(warning.text);
+		disk->has_warned = true;
+	}
+	return VIRTIO_BLK_S_IOERR;
+}
 
 static uint8_t transfer(struct disk *disk, uint64_t sector, struct buffers *data, bool write)
 {
@@ -29,7 +46,7 @@ static uint8_t transfer(struct disk *disk, uint64_t sector, struct buffers *data
 		ssize_t done = (write ? pwritev : preadv)(disk->fd, data->pieces, data->count, offset);
 
 		if (done <= 0)
-			return VIRTIO_BLK_S_IOERR;
+			return done ? host_failed(disk, write ? "write" : "read") : VIRTIO_BLK_S_IOERR;
 		offset += (off_t)buffers_skip(data, (size_t)done);
 	}
 	return VIRTIO_BLK_S_OK;
@@ -37,7 +54,7 @@ static uint8_t transfer(struct disk *disk, uint64_t sector, struct buffers *data
 
 static uint8_t flush(struct disk *disk)
 {
-	return fdatasync(disk->fd) ? VIRTIO_BLK_S_IOERR : VIRTIO_BLK_S_OK;
+	return fdatasync(disk->fd) ? host_failed(disk, "flush") : VIRTIO_BLK_S_OK;
 }
 
 static uint8_t perform(struct disk *disk, struct request *request)
@@ -106,7 +123,8 @@ static off_t check_disk(int fd, const char *path, bool read_only, struct vpmu_er
 	char magic[4] = { 0 };
 
 	if (size < 0 || pread(fd, magic, sizeof magic, 0) < 0)
-		return vpmu_fail(error, "cannot open disk %s: %m; check the path and its permissions", path);
+		return vpmu_fail(error, "cannot open disk %s: %m; %s", path,
+		                 way_out("check the path and its permissions"));
 	if (size < SECTOR)
 		return vpmu_fail(
 			error, "disk %s is smaller than one sector; give it a size, as with 'truncate -s 1G'",
