@@ -5,12 +5,14 @@
 #include "host/reserve.h"
 #include "vmm/boot/image.h"
 #include "vmm/command/virtiofsd.h"
+#include "vmm/confine/rights.h"
 #include "vmm/kvm.h"
 #include "vmm/pmu/check.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 
 __attribute__((format(printf, 3, 4))) static void finding(const char *subject, bool good, const char *format,
                                                           ...)
@@ -73,7 +75,7 @@ static void examine_counters(void)
 		finding("perf_event_paranoid", whole_cpu >= 0, "%s: %s", paranoid,
 		        whole_cpu >= 0
 		                ? "this user may count guests and the whole host"
-		                : "occupancy needs the host's own misses too; run as root, or 'sysctl kernel.perf_event_paranoid=0'");
+		                : "occupancy needs the host's own misses too; run as root, with CAP_PERFMON, or 'sysctl kernel.perf_event_paranoid=0'");
 	close_fd(&whole_cpu);
 
 	if (!cache_count)
@@ -102,6 +104,14 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	const char *virtiofsd = virtiofsd_find(error);
 
 	finding("virtiofsd", virtiofsd, "%s", virtiofsd ? virtiofsd : error->text);
+	bool shares = share_check(error) == 0;
+
+	finding("namespaces", shares, "%s",
+	        shares ? "a command's guest can be given its files" : error->text);
+	if (prctl(PR_GET_SECCOMP) < 0)
+		finding("confinement", false, "no guest can run without seccomp; use a kernel that has it");
+	else
+		finding("confinement", true, "the monitor runs under seccomp, %s", rights_describe());
 	return 0;
 }
 

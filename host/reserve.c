@@ -12,14 +12,14 @@ static void *try_rights(void *argument)
 
 	if (thread_set_class(0, SCHED_FIFO, PRIORITY_DISPATCHER) || thread_set_class(0, SCHED_IDLE, 0) ||
 	    thread_set_class(0, SCHED_FIFO, 1))
-		vpmu_fail(
-			error,
-			"a reservation needs real-time rights, which this process lacks; run as root, or with "
-			"CAP_SYS_NICE");
+		vpmu_fail(error,
+		          "a reservation needs real-time rights, which this process lacks; run as root, with "
+		          "CAP_SYS_NICE, or with the limits rtprio %d and nice 0 in limits.conf",
+		          PRIORITY_DISPATCHER);
 	else if ((clock = thread_open_timer(0, gettid(), SIGIO)) < 0)
 		vpmu_fail(error,
 		          "a reservation needs perf's task clock (%m); run as root, or with CAP_PERFMON, or "
-		          "'sysctl kernel.perf_event_paranoid=0'");
+		          "'sysctl kernel.perf_event_paranoid=1'");
 	close_fd(&clock);
 	return NULL;
 }

@@ -53,7 +53,10 @@ static void restore_process(const struct undo *undo, const struct record *leader
 	for (size_t i = threads_list(leader->process, threads, MAX_THREADS); i--;) {
 		const struct record *own = find(undo, threads[i]), *record = own ? own : leader;
 
-		sched_setscheduler(threads[i], record->policy, &record->priority);
+		/* Without CAP_SYS_NICE, the flag that we set cannot be cleared. */
+		if (sched_setscheduler(threads[i], record->policy, &record->priority))
+			sched_setscheduler(threads[i], record->policy | SCHED_RESET_ON_FORK,
+			                   &record->priority);
 		sched_setaffinity(threads[i], sizeof record->cpus, &record->cpus);
 	}
 }

@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const char *const programs[] = {
@@ -130,16 +131,42 @@ void share_free(struct share *share)
 }
 
 /* Someone who is not root becomes root of a user namespace, which gives no more rights over files. */
-static int enter_namespace(void)
+static bool unshare_mounts(void)
 {
 	char users[32], groups[32];
 
 	if (geteuid() == 0 && unshare(CLONE_NEWNS) == 0)
-		return 0;
+		return true;
 	snprintf(users, sizeof users, "0 %u 1", geteuid());
 	snprintf(groups, sizeof groups, "0 %u 1", getegid());
-	return unshare(CLONE_NEWUSER | CLONE_NEWNS) || write_text("/proc/self/setgroups", "deny") ||
-	       write_text("/proc/self/uid_map", users) || write_text("/proc/self/gid_map", groups);
+	return !unshare(CLONE_NEWUSER | CLONE_NEWNS) && !write_text("/proc/self/setgroups", "deny") &&
+	       !write_text("/proc/self/uid_map", users) && !write_text("/proc/self/gid_map", groups);
+}
+
+static bool enter_namespace(void)
+{
+	return unshare_mounts() && !mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) &&
+	       !mount("share", SHARE_ROOT, "tmpfs", MS_NODEV | MS_NOSUID, "mode=755");
+}
+
+static int refuse_namespace(struct vpmu_error *error)
+{
+	return vpmu_fail(error,
+	                 "cannot make a mount namespace for the guest's files: %m; run as root, or allow "
+	                 "user namespaces (sysctl user.max_user_namespaces)");
+}
+
+int share_check(struct vpmu_error *error)
+{
+	pid_t child = fork();
+	int status;
+
+	if (child == 0)
+		_exit(enter_namespace() ? 0 : errno);
+	if (child < 0 || waitpid(child, &status, 0) < 0)
+		return vpmu_fail(error, "cannot start a process: %m; raise 'ulimit -u'");
+	errno = WEXITSTATUS(status);
+	return status ? refuse_namespace(error) : 0;
 }
 
 static int show(const char *path, bool keep_link, uint64_t restrictions)
@@ -180,12 +207,8 @@ static bool links_into_usr(const char *path)
 
 int share_enter(const struct share *share, struct vpmu_error *error)
 {
-	if (enter_namespace() || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
-	    mount("share", SHARE_ROOT, "tmpfs", MS_NODEV | MS_NOSUID, "mode=755"))
-		return vpmu_fail(
-			error,
-			"cannot make a mount namespace for the guest's files: %m; run as root, or allow "
-			"user namespaces (sysctl user.max_user_namespaces)");
+	if (!enter_namespace())
+		return refuse_namespace(error);
 	for (size_t i = 0; i < share->count; i++) {
 		const char *path = share->paths[i];
 

@@ -19,6 +19,8 @@ void share_free(struct share *share);
 /* The tree is built over a directory that always exists, and that neither it nor virtiofsd needs. */
 #define SHARE_ROOT "/sys"
 
+/* Tries, in a child, whether this user may make such a namespace. */
+int share_check(struct vpmu_error *error);
 /* Moves the calling process, which must have one thread, into a namespace with the tree at SHARE_ROOT. */
 int share_enter(const struct share *share, struct vpmu_error *error);
 

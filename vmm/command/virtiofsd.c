@@ -4,15 +4,23 @@
 #include "base/macros.h"
 
 #include <fcntl.h>
+#include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 enum { LISTENER_FD = 3 };
+/* It holds one for each file that the guest has looked at. With fewer, the command may not even start. */
+enum { LEAST_FDS = 256 };
 
 struct virtiofsd {
 	pid_t pid;
@@ -53,6 +61,25 @@ static int connect_first(int *listener)
 	return client;
 }
 
+/*
+ * QEMU's virtiofsd expects to be the real root, and ends unless it can drop root's groups. Any other user
+ * must keep theirs, kvm among them, and the guest is meant to have that user's rights. So there the call does
+ * nothing.
+ */
+static void drop_or_keep_groups(void)
+{
+	struct sock_filter program[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setgroups, 0, 1),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+	};
+
+	if (setgroups(0, NULL))
+		prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+		      &(struct sock_fprog){ COUNT_OF(program), program });
+}
+
 static _Noreturn void become_virtiofsd(const char *program, const struct share *share, bool cached,
                                        int listener, int log)
 {
@@ -69,6 +96,7 @@ static _Noreturn void become_virtiofsd(const char *program, const struct share *
 	fcntl(LISTENER_FD, F_SETFD, 0);
 	closefrom(LISTENER_FD + 1);
 	if (share_enter(share, &error) == 0) {
+		drop_or_keep_groups();
 		execl(program, program, "--fd=3", "--rlimit-nofile=0", "-o", "source=" SHARE_ROOT, "-o",
 		      "log_level=err", "-o", cached ? "cache=always" : "cache=auto", "-o",
 		      "announce_submounts", "-o", "modcaps=-mknod:-setfcap", NULL);
@@ -78,9 +106,21 @@ static _Noreturn void become_virtiofsd(const char *program, const struct share *
 	_exit(EXIT_FAILURE);
 }
 
+static int check_descriptors(struct vpmu_error *error)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) || limit.rlim_cur >= LEAST_FDS)
+		return 0;
+	return vpmu_fail(
+		error,
+		"a command's files take at least %d descriptors, and the limit is %lu; raise 'ulimit -n'",
+		LEAST_FDS, limit.rlim_cur);
+}
+
 struct virtiofsd *virtiofsd_start(const struct share *share, bool cached, struct vpmu_error *error)
 {
-	const char *program = virtiofsd_find(error);
+	const char *program = check_descriptors(error) ? NULL : virtiofsd_find(error);
 	struct virtiofsd *server = program ? malloc(sizeof *server) : NULL;
 	int listener = -1, log[2] = { -1, -1 };
 
