@@ -23,7 +23,12 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 
 const struct command accountant_command = {
 	.name = ACCOUNTANT_COMMAND,
-	.help = "Keeps the cache account that a user's guests share. 'vpmu run' or 'attach' starts it, and it ends with the last guest.\n",
+	.help = "Usage: vpmu accountant\n"
+		"\n"
+		"Keeps the cache account that a user's guests share. 'vpmu run' or 'vpmu attach' starts it, and it\n"
+		"ends with the last guest. If it is killed, the guests start another.\n"
+		"\n"
+		"Example: pgrep -a vpmu-accountant\n",
 	.run = run,
 	.failure_status = 1,
 };

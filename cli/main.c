@@ -3,11 +3,15 @@
 #include "base/macros.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
+
+/* Only a subcommand's parser can tell its own --help from a guest command's, and this is how it says so. */
+#define WANTS_HELP "--help"
 
 static const struct command *const commands[] = { &run_command,    &report_command, &top_command,
 	                                          &attach_command, &serve_command,  &replay_command,
@@ -25,6 +29,11 @@ void say(const char *text)
 	fprintf(stderr, "vpmu: %s\n", line);
 }
 
+static bool is_help(const char *argument)
+{
+	return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
+}
+
 int next_option(int argc, char **argv, const struct option *options, bool stop_early,
                 struct vpmu_error *error)
 {
@@ -34,8 +43,11 @@ int next_option(int argc, char **argv, const struct option *options, bool stop_e
 
 	if (option != '?' && option != ':')
 		return option;
-	vpmu_fail(error, "%s %s; see 'vpmu %s --help'", is_short ? letter : argv[optind - 1],
-	          option == ':' ? "needs a value" : "is not an option here", argv[0]);
+	if (is_help(argv[optind - 1]))
+		vpmu_fail(error, WANTS_HELP);
+	else
+		vpmu_fail(error, "%s %s; see 'vpmu %s --help'", is_short ? letter : argv[optind - 1],
+		          option == ':' ? "needs a value" : "is not an option here", argv[0]);
 	return OPTIONS_BAD;
 }
 
@@ -47,20 +59,6 @@ static void print_commands(FILE *file)
 		if (commands[i]->purpose)
 			fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
 	fputs("\nEach has --help.\n", file);
-}
-
-static bool is_help(const char *argument)
-{
-	return strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0;
-}
-
-/* Only the options before any other word are ours to look at: the rest may be a guest's command. */
-static bool wants_help(char **arguments)
-{
-	for (; *arguments && **arguments == '-' && strcmp(*arguments, "--") != 0; arguments++)
-		if (is_help(*arguments))
-			return true;
-	return false;
 }
 
 static void prepare_descriptors(void)
@@ -83,11 +81,13 @@ static int dispatch(const struct command *command, int argc, char **argv)
 {
 	struct vpmu_error error;
 
-	if (wants_help(argv + 1))
-		return fputs(command->help, stdout) < 0;
+	vpmu_fail(&error, WANTS_HELP);
 	prepare_descriptors();
-	int status = command->run(argc, argv, &error);
+	signal(SIGXFSZ, SIG_IGN); /* a write past 'ulimit -f' then fails like any other */
+	int status = argc > 1 && is_help(argv[1]) ? -1 : command->run(argc, argv, &error);
 
+	if (status < 0 && strcmp(error.text, WANTS_HELP) == 0)
+		status = fputs(command->help, stdout) < 0;
 	if (status >= 0 && (fflush(stdout) || ferror(stdout)))
 		status = vpmu_fail(&error, "cannot write to standard output: %m; send it elsewhere");
 	if (status < 0)
