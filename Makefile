@@ -73,6 +73,6 @@ $(BUILD)/library-bench $(BUILD)/miss-cap:
 clean:
 	rm -rf $(BUILD)
 
-include guest-tests/rules.mk tests/rules.mk tests/fuzz/rules.mk packaging/rules.mk
+include guest-tests/rules.mk tests/rules.mk tests/fuzz/rules.mk tests/sanitize/rules.mk packaging/rules.mk
 
 -include $(shell find $(BUILD) -name '*.d' 2>/dev/null)

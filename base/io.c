@@ -163,6 +163,6 @@ void kick_and_join(pthread_t thread)
 
 	do {
 		pthread_kill(thread, KICK_SIGNAL);
-		deadline = ns_to_timespec(clock_ns(CLOCK_MONOTONIC) + 10 * NS_PER_MS);
-	} while (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT);
+		deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + 10 * NS_PER_MS);
+	} while (pthread_timedjoin_np(thread, NULL, &deadline) == ETIMEDOUT); /* TSan knows no clockjoin */
 }

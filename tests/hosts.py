@@ -13,6 +13,9 @@ BUILD = Path(os.environ.get("VPMU_BUILD", ROOT / "build"))
 VPMU = BUILD / "vpmu"
 GUESTS = BUILD / "guests"
 WORKLOAD = BUILD / "workload"
+SANITIZED = VPMU.exists() and b"vpmu-finding" in VPMU.read_bytes()
+# What tests/sanitize/options.c has the sanitizers write. The accountant ends a moment after its last guest.
+COLLECT = "sleep 0.2; cat /dev/shm/vpmu-finding.* >.findings 2>/dev/null; rm -f /dev/shm/vpmu-finding.*; "
 # Only there to end a hang: the lab's speed varies with the machine.
 PATIENCE = 600
 PRELUDE = f"""set -e -o pipefail
@@ -56,10 +59,11 @@ class Host:
             (directory / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         status = self._ask(
             f"cd {shlex.quote(str(directory))}; setsid bash .script </dev/null >.out 2>.err & wait $!; "
-            "status=$?; kill -9 -- -$! 2>/dev/null; echo $status\n"
+            f"status=$?; kill -9 -- -$! 2>/dev/null; {COLLECT if SANITIZED else ''}echo $status\n"
         )
         assert status, f"the script hung or its host died: {Result(directory, None)}"
         result = Result(directory, int(status))
+        assert not SANITIZED or not result.read(".findings"), result.read(".findings")
         assert not check or result.status == 0, result
         return result
 

@@ -2,6 +2,8 @@
 
 UNITS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
 PYTEST := VPMU_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B -m pytest
+RUN_TESTS = scripts/packages run lab && scripts/lab.d/prepare >/dev/null && \
+	$(PYTEST) --numprocesses=auto --maxprocesses=6 --dist=loadgroup $(TESTS)
 
 .PHONY: test-packages units unit test lint
 test-packages: | packages
@@ -22,8 +24,7 @@ unit: units
 	@$(PYTEST) tests/test_unit.py $(TESTS)
 
 test: all guests units fuzzers
-	@scripts/packages run lab && scripts/lab.d/prepare >/dev/null
-	@$(PYTEST) --numprocesses=auto --maxprocesses=6 --dist=loadgroup $(TESTS)
+	@$(RUN_TESTS)
 
 lint:
 	@scripts/lint $(LANGUAGE)

@@ -1,5 +1,6 @@
 """The guests in guest-tests/bare, which check the PMU from the inside."""
 import pytest
+from hosts import SANITIZED
 
 MODELS = ["arch", "skylake", "nehalem", "westmere", "p6", "k8", "fam10h", "zen"]
 RUN = "vpmu run --memory 32M --kernel $guests/"
@@ -38,7 +39,10 @@ def test_where_kvm_answers_rdpmc_itself(labs, guest, model):
 
 
 def test_pistachio_on_a_pentium_4_names_what_it_cannot_count(lab):
-    assert "stands still" in run_guest(lab, "pistachio --pmu p4").err
+    guest = "pistachio --pmu p4"
+    # Its counts are scaled by time, and a sanitized monitor takes too much of that for them to be close.
+    result = lab.run(RUN + guest, check=False) if SANITIZED else run_guest(lab, guest)
+    assert "stands still" in result.err
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import statistics
 
 import pytest
 import simulator
-from hosts import VPMU
+from hosts import SANITIZED
 from simulator import LINE, LINES
 
 HEADER = "time_ns,vm,vcpu,instructions,llc_references,llc_misses"
@@ -76,8 +76,8 @@ def test_uncounted_misses_make_occupancy_unavailable(here):
 def test_memory_does_not_grow_with_rows_or_departed_guests(here):
     script = """{ echo time_ns,vm,vcpu,llc_misses; seq 300000 | sed 's/.*/&,vm&,0,300/'; } |
         (ulimit -d 8192; vpmu replay --llc 64K --policy lru -) | tail -1"""
-    if b"__asan_init" in VPMU.read_bytes():
-        pytest.skip("the address sanitizer needs more memory than the limit")
+    if SANITIZED:
+        pytest.skip("a sanitizer needs more memory than the limit")
     assert here.run(script).out.startswith("300000,vm300000,")
 
 

@@ -3,7 +3,7 @@ import re
 import subprocess
 
 import pytest
-from hosts import BUILD, ROOT
+from hosts import BUILD, ROOT, SANITIZED
 
 CASES = [
     (source.stem, case)
@@ -14,6 +14,8 @@ CASES = [
 
 @pytest.mark.parametrize("program, case", CASES)
 def test_unit(program, case, tmp_path):
+    if program == "filter" and SANITIZED:
+        pytest.skip("a sanitizer's runtime cannot work under the monitor's seccomp filter")
     command = [BUILD / "unit" / program, case]
     done = subprocess.run(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
     assert done.returncode == 0 and "[  PASSED  ] 1 test(s)" in done.stdout, done.stdout

@@ -31,6 +31,8 @@ struct call {
 #define CALL(name, ...) { #name, SYS_##name, { __VA_ARGS__ } }
 /* clang-format on */
 
+static const struct terminal no_terminal;
+
 /* Returns the exit status, and leaves what the child said in `words`. */
 static int attempt(struct call call, char words[256])
 {
@@ -48,7 +50,7 @@ static int attempt(struct call call, char words[256])
 
 	if (child == 0) {
 		dup2(ends[1], STDERR_FILENO);
-		if (filter_install(ids, &(struct terminal){ 0 }, &error))
+		if (filter_install(ids, &no_terminal, &error))
 			_exit(1);
 		syscall(call.number, a[0], a[1], a[2], a[3], a[4], 0L);
 		syscall(SYS_exit_group, 0);
@@ -146,7 +148,7 @@ static void opens_libraries_and_no_other_file(void **state)
 		size_t first = 0;
 
 		if (rights_give_up_files(&error) ||
-		    filter_install((pid_t[FILTER_IDS]){ 0 }, &(struct terminal){ 0 }, &error))
+		    filter_install((pid_t[FILTER_IDS]){ 0 }, &no_terminal, &error))
 			_exit(NOT_CONFINED);
 		syscall(SYS_exit_group, !catalogue_at("skl", &first, &event.code)        ? NO_CATALOGUE
 		                        : landlock && open("/etc/passwd", O_RDONLY) >= 0 ? READS_ANYTHING

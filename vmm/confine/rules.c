@@ -186,6 +186,7 @@ int main(void)
 		      stderr);
 		return EXIT_FAILURE;
 	}
+	seccomp_release(rules.context);
 	print_program(compiled);
 	print_names();
 	return fflush(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
