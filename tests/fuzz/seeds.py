@@ -76,7 +76,11 @@ SEEDS = {
         bzimage(gzip.compress(VMLINUX, mtime=0)),
         bzimage(lzma.compress(VMLINUX, preset=0) + struct.pack("<I", len(VMLINUX))),
     ],
-    "sites": [CODE, CODE + b"\x90"],
+    "sites": [
+        CODE,
+        CODE + b"\x90",
+        bytes.fromhex("ea330f33e00f220f20e141"),
+    ],  # the last has sites that overlap
     "virtio": [disk_request(kind=0, flags=3), disk_request(kind=1, flags=1)],
     "csv": [
         "\n".join([HEADER, *ROWS, ""]).encode(),

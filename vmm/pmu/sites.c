@@ -67,20 +67,29 @@ static void rewrite_one(uint8_t *code, size_t size, size_t opcode, bool any_mode
 		memcpy(at - 1, (uint8_t[]){ OPCODE_OUT, PORT_CR4, PREFIX_REX_B, operand }, 4);
 }
 
-void sites_rewrite_kernel(const struct memory *memory, const struct code_map *map)
+/* In order of address, so that the OUT of one site is never taken for the operand of the bytes before it. */
+static void rewrite_range(uint8_t *code, size_t size, bool any_mode)
 {
 	/* RDPMC, MOV from a control register, and MOV to one. 0x0f is too common to search for. */
 	static const uint8_t opcodes[] = { 0x33, 0x20, 0x22 };
+	uint8_t *end = code + size, *next[] = { code, code, code };
 
+	for (uint8_t *at = code; at < end; at = MIN(next[0], MIN(next[1], next[2]))) {
+		if (at > code && at[-1] == 0x0f && (*at == 0x33 || (at + 1 < end && (at[1] & 0xf8) == 0xe0)))
+			rewrite_one(code, size, (size_t)(at - 1 - code), any_mode);
+		for (size_t i = 0; i < sizeof opcodes; i++)
+			if (next[i] == at && !(next[i] = memchr(at + 1, opcodes[i], (size_t)(end - at - 1))))
+				next[i] = end;
+	}
+}
+
+void sites_rewrite_kernel(const struct memory *memory, const struct code_map *map)
+{
 	for (unsigned i = 0; i < map->count; i++) {
-		size_t size = map->ranges[i].size;
-		uint8_t *code = memory_at(memory, map->ranges[i].start, size);
+		uint8_t *code = memory_at(memory, map->ranges[i].start, map->ranges[i].size);
 
-		for (size_t j = 0; code && size > 2 && j < sizeof opcodes; j++)
-			for (uint8_t *at = code, *last = code + size - 1;
-			     (at = memchr(at + 1, opcodes[j], (size_t)(last - at)));)
-				if (at[-1] == 0x0f && (*at == 0x33 || (at < last && (at[1] & 0xf8) == 0xe0)))
-					rewrite_one(code, size, (size_t)(at - 1 - code), map->any_mode);
+		if (code && map->ranges[i].size > 2)
+			rewrite_range(code, map->ranges[i].size, map->any_mode);
 	}
 }
 
