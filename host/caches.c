@@ -1,12 +1,12 @@
 #include "host/caches.h"
 
 #include "base/io.h"
+#include "host/threads.h"
 
 #include <hwloc.h>
 #include <hwloc/glibc-sched.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static unsigned id_of(int cpu)
 {
@@ -46,16 +46,10 @@ size_t caches_find(struct cache caches[MAX_CACHES])
 
 size_t caches_locate(const struct cache *caches, size_t count, pid_t thread, size_t otherwise)
 {
-	enum { FIELDS_FROM_NAME_TO_CPU = 37 };
-	char path[64], text[1024];
+	int cpu = thread_last_cpu(thread);
 
-	snprintf(path, sizeof path, "/proc/%d/task/%d/stat", thread, thread);
-	const char *field = strrchr(read_text(path, text, sizeof text), ')');
-
-	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_CPU; i++)
-		field = strchr(field + 1, ' ');
-	for (size_t i = 0; field && i < count; i++)
-		if (CPU_ISSET(strtoul(field, NULL, 10), &caches[i].cpus))
+	for (size_t i = 0; cpu >= 0 && i < count; i++)
+		if (CPU_ISSET(cpu, &caches[i].cpus))
 			return i;
 	return otherwise;
 }

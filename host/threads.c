@@ -8,6 +8,7 @@
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -55,6 +56,17 @@ char *thread_read(pid_t thread, const char *file, char *text, size_t size)
 int thread_open(pid_t thread, const char *file)
 {
 	return open(path_of(thread, file).text, O_RDONLY | O_CLOEXEC);
+}
+
+int thread_last_cpu(pid_t thread)
+{
+	enum { FIELDS_FROM_NAME_TO_CPU = 37 };
+	char text[1024];
+	const char *field = strrchr(thread_read(thread, "stat", text, sizeof text), ')');
+
+	for (int i = 0; field && i < FIELDS_FROM_NAME_TO_CPU; i++)
+		field = strchr(field + 1, ' ');
+	return field ? (int)strtol(field, NULL, 10) : -1;
 }
 
 int thread_set_class(pid_t thread, int policy, int priority)

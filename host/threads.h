@@ -16,6 +16,7 @@ bool threads_have(const pid_t *threads, size_t count, pid_t thread);
 /* Reads one of a thread's files into a string, which is empty on failure. */
 char *thread_read(pid_t thread, const char *file, char *text, size_t size);
 int thread_open(pid_t thread, const char *file);
+int thread_last_cpu(pid_t thread);
 
 /* Threads that it starts do not inherit a real-time policy. */
 int thread_set_class(pid_t thread, int policy, int priority);

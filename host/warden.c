@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <vpmu/floor.h>
 
+#define MOVE_GAP_NS (50 * NS_PER_MS)
+
 struct ward {
 	struct vpmu_sharer sharer; /* first, so that the arithmetic's pointers are ours */
 	struct warden *warden;
@@ -25,6 +27,7 @@ struct warden {
 	struct worker worker;
 	struct vpmu_floor_clock clock;
 	size_t count, floors;
+	uint64_t moved_ns;
 	bool is_excused;
 	struct vpmu_sharer *sharers[2 * MAX_HOST_VCPUS]; /* with room for those that are leaving */
 };
@@ -46,11 +49,27 @@ static void mark(struct warden *self, struct ward *ward, bool reads_all)
 	                missed.enabled);
 }
 
+/* The kernel wakes us where we last ran, even if that CPU is busy. A streamer should be the one to pay. */
+static void move_beside(struct warden *self, const struct ward *ward, uint64_t now)
+{
+	cpu_set_t anywhere;
+
+	if (ward->sharer.burst < ward->sharer.cache_lines || now - self->moved_ns < MOVE_GAP_NS)
+		return;
+	int cpu = thread_last_cpu(ward->thread);
+
+	self->moved_ns = now;
+	if (cpu >= 0 && cpu != sched_getcpu() && !sched_getaffinity(0, sizeof anywhere, &anywhere) &&
+	    !thread_pin(0, cpu))
+		sched_setaffinity(0, sizeof anywhere, &anywhere);
+}
+
 static uint64_t watch(void *context, int fd)
 {
 	struct warden *self = context;
 	uint64_t now = clock_ns(CLOCK_MONOTONIC);
 	bool any_held = false, reads_all = vpmu_floor_tick(&self->clock, now);
+	const struct ward *stopped = NULL;
 
 	(void)fd;
 	for (size_t i = 0; i < self->count; i++)
@@ -61,14 +80,18 @@ static uint64_t watch(void *context, int fd)
 		struct ward *ward = (struct ward *)self->sharers[i];
 		bool hold = ward->sharer.is_throttled && !ward->is_removed && !self->is_excused;
 
-		if (hold != ward->is_traced)
-			ward->is_traced = hold ? !thread_hold(ward->thread) : !thread_release(ward->thread);
+		if (!hold && ward->is_traced)
+			ward->is_traced = !thread_release(ward->thread);
+		else if (hold && !ward->is_traced && (ward->is_traced = !thread_hold(ward->thread)))
+			stopped = ward;
 		any_held |= ward->is_traced;
 		if (ward->is_removed && !ward->is_traced) {
 			self->sharers[i] = self->sharers[--self->count];
 			free(ward);
 		}
 	}
+	if (stopped)
+		move_beside(self, stopped, now);
 	return (self->floors && !self->is_excused) || any_held ? now + wait : UINT64_MAX;
 }
 

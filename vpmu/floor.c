@@ -92,7 +92,7 @@ void vpmu_floor_mark(const struct vpmu_floor_clock *clock, struct vpmu_sharer *s
 	sharer->most_held += (double)more.misses;
 	if (clock->round_ns < VPMU_FLOOR_HORIZON_NS) /* or it is all that came before the first floor */
 		learn_need(sharer, more, clock->times[clock->latest]);
-	sharer->is_hitting = more.references > 2 * more.misses;
+	sharer->is_hitting = more.references > more.misses + more.misses / 16;
 	sharer->pace = (double)more.misses / (double)MAX(clock->round_ns, 1);
 	sharer->top_pace = MAX(sharer->top_pace, sharer->pace);
 }

@@ -32,7 +32,7 @@ struct vpmu_sharer {
 		uint64_t references, misses;
 	} marks[VPMU_MARKS];
 	double pace, top_pace; /* misses in a nanosecond */
-	bool is_hitting;       /* more often than it missed, in the latest round */
+	bool is_hitting;       /* now and then at least, in the latest round */
 	double trust;          /* the share of the room that is given out, beyond the least */
 	double most_held;      /* what its misses and references allow */
 	/* Its misses since it last had its working set, and the most that getting one has lately taken. */
