@@ -248,7 +248,11 @@ OTHER_SCENES = [
 ]
 
 
-def floor_under(scheduler: str, scene: Scene, cache_kib: int, cap: int = 0) -> Outcome:
+def huge_pages_copied() -> list[str]:
+    return [line for line in Path("/proc/vmstat").read_text().splitlines() if "thp_collapse_alloc " in line]
+
+
+def floor_under(scheduler: str, scene: Scene, cache_kib: int, cap: int = 0, tries: int = 3) -> Outcome:
     budget_us = scene.period_us * 7 // 10
     ours = ("--rt", f"{budget_us}us/{scene.period_us}us", "--cache-floor", f"{cache_kib // 2}K")
     job = f"job period={scene.period_us} kib={cache_kib // 2} {scene.periodic} ms={FLOOR_MS}"
@@ -270,7 +274,11 @@ def floor_under(scheduler: str, scene: Scene, cache_kib: int, cap: int = 0) -> O
         for neighbour in neighbours if cap else []:
             neighbour.cap(cap, scene.period_us)
         time.sleep(0.2)
+        copied = huge_pages_copied()
         jobs, *walked = run([periodic, *neighbours])
+    if copied != huge_pages_copied() and tries > 1:
+        print(f"Repeating a run under {scheduler}, in which khugepaged's copying emptied the cache.")
+        return floor_under(scheduler, scene, cache_kib, cap, tries - 1)
     return Outcome(jobs["worst"], jobs["late"], [figures["lines"] for figures in walked])
 
 
