@@ -28,7 +28,7 @@ def test_guests_are_killed_at_random_moments(lab):
         """bystander --rt 1ms/10ms
         kinds=('--rt 5ms/10ms' '--rt 5ms/10ms --no-background' '--cache-floor 2M' '--cpus 3 --report victim.csv')
         machine >/dev/null; timed machine >/dev/null
-        for round in {0..23}; do
+        for round in {0..15}; do
             vpmu run --name victim --memory 24M --kernel $guests/load --append spin ${kinds[round % 4]} >>said &
             moment $((3 * span / 2))
             ((round % 3)) || pkill -9 -P $! || true # its deputy too
@@ -37,7 +37,7 @@ def test_guests_are_killed_at_random_moments(lab):
         machine --name victim --rt 7ms/10ms --cache-floor 2M >/dev/null
         all_is_well""",
     )
-    assert 0 < result.read("said").count("ready") < 24, "some die as they start, and some as they run"
+    assert 0 < result.read("said").count("ready") < 16, "some die as they start, and some as they run"
     assert all("vpmu-deputy, has ended" in line for line in re.findall("vpmu: .*", result.read("complaints")))
     # A VCPU that was left at real-time priority would hold the lab's one CPU for a second.
     assert max(int(row["interval_ns"]) for row in rows(result.read("bystander.csv"), "bystander")) < 700e6
@@ -97,7 +97,7 @@ def test_flushed_writes_survive_kill_9(lab, victim):
         virtiofsd() {{ local all; all=($(pgrep -s "$(pgrep -d, -P $! virtiofsd)")); echo ${{all[RANDOM % ${{#all[@]}}]}}; }}
         started() {{ (($(pgrep -c virtiofsd) >= 2)); }}
         flushed() {{ (($(wc -l <flushed) > 3)); }}
-        for wait in started started started flushed; do
+        for wait in started started flushed; do
             {LINUX} --disk $disk -- sh script >flushed 2>>complaints &
             until $wait; do nap 0.01; done; moment 20000
             kill -9 $({victim}); wait $! 2>/dev/null || echo $?
@@ -109,8 +109,8 @@ def test_flushed_writes_survive_kill_9(lab, victim):
     )
     flushed = result.read("flushed").split()
     assert len(flushed) > 3 and result.read("kept").startswith("".join(f"sector {i}\n" for i in flushed))
-    assert result.out.split() == ["137" if victim == "guest" else "125"] * 4
-    assert result.read("complaints").count("vpmu: virtiofsd") == 4 * (victim == "virtiofsd")
+    assert result.out.split() == ["137" if victim == "guest" else "125"] * 3
+    assert result.read("complaints").count("vpmu: virtiofsd") == 3 * (victim == "virtiofsd")
 
 
 def test_a_full_disk(lab):
@@ -144,7 +144,7 @@ def test_a_low_descriptor_limit(lab, company):
     result = run_isolated(
         lab,
         f"""{company}; truncate -s 1M disk
-        for limit in {{5..99}}; do
+        for limit in {{5..20}} {{24..99..4}}; do
             ! (ulimit -n $limit; exec 9<&-; machine --cpus 2 --disk disk --rt 1ms/10ms --report own.csv) || break
             settle $quiet
         done

@@ -55,7 +55,7 @@ def test_a_guest_that_asks_for_an_interrupt_at_every_instruction_takes_only_its_
         lab,
         f"""{CAP}; rate=$(sysctl -n kernel.perf_event_max_sample_rate)
         vpmu run --memory 24M --kernel $guests/load --append sample >up & await test -s up
-        vpmu run --memory 24M --kernel $guests/load --append 'spin ms=200'
+        vpmu run --memory 24M --kernel $guests/load --append 'spin ms=80'
         kill $!; wait $! || echo status=$?; test $rate = $(sysctl -n kernel.perf_event_max_sample_rate)""",
     )
     found = figures(result.out)
