@@ -52,6 +52,13 @@ def descendants(pid: int) -> list[int]:
     return children + [grandchild for child in children for grandchild in descendants(child)]
 
 
+def monitor(pid: int) -> list[int]:
+    """With its deputy, which joins the account for it."""
+    return [pid] + [
+        each for each in descendants(pid) if Path(f"/proc/{each}/comm").read_text() == "vpmu-deputy\n"
+    ]
+
+
 def compare_boots() -> None:
     Path("root").mkdir(exist_ok=True)
     shutil.copy("/bin/busybox", "root")
@@ -75,8 +82,9 @@ def compare_boots() -> None:
     subprocess.run(["vpmu", "run", "--kernel", KERNEL, "--", "true"], stdin=subprocess.DEVNULL, check=True)
     print(f"vpmu run -- true: {time.monotonic() - start:.2f} s")
     process, _ = launch(["vpmu", "run", "--kernel", KERNEL, "--", "sh", "-c", "echo up; sleep 99"], "up")
-    helpers = descendants(process.pid)
-    print(f"  private memory {private_mib(process.pid):.1f} MiB (goal 2.5)")
+    both = monitor(process.pid)
+    helpers = [each for each in descendants(process.pid) if each not in both]
+    print(f"  private memory {sum(map(private_mib, both)):.1f} MiB (goal 2.5)")
     print(f"  virtiofsd: {sum(map(private_mib, helpers)):.1f} MiB, {sum(map(cpu_ms, helpers)):.0f} CPU-ms")
     process.terminate()
     process.wait()
@@ -89,8 +97,9 @@ def measure_monitor() -> None:
     for cpus in (1, 8, 64):
         process, _ = launch([*command, str(cpus)], "ready")
         time.sleep(0.05)
-        print(f"{cpus} VCPUs: monitor {cpu_ms(process.pid):.1f} CPU-ms (goal 4),", end=" ")
-        print(f"VCPU threads {cpu_ms(process.pid, True):.1f}, {private_mib(process.pid):.2f} MiB private")
+        both = monitor(process.pid)
+        print(f"{cpus} VCPUs: monitor {sum(map(cpu_ms, both)):.1f} CPU-ms (goal 4),", end=" ")
+        print(f"VCPU threads {cpu_ms(process.pid, True):.1f}, {sum(map(private_mib, both)):.2f} MiB private")
         running.append(process)
     for process in running:
         process.terminate()
