@@ -8,9 +8,9 @@ WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBVPMU_LIBRARIES := -lz -lm -pthread
-# The shared libarchive would bring XML and Unicode libraries into every guest's start.
-LIBRARIES := -l:libarchive.a -llz4 -llzma -lzstd $(LIBVPMU_LIBRARIES) -lZydis -lcsv -lelf -lhwloc -ljansson
-LIBRARIES += -lncursesw -ltinfo
+# Each shared library slows every guest's start, and libarchive would bring XML and Unicode ones with it.
+LIBRARIES := -Wl,-Bstatic -larchive -ljansson -lncursesw -ltinfo -Wl,-Bdynamic
+LIBRARIES += -llz4 -llzma -lzstd $(LIBVPMU_LIBRARIES) -lZydis -lcsv -lelf -lhwloc
 
 sources = $(sort $(shell find $(1) -name '*.c' -not -path 'vmm/init/*' -not -path vmm/confine/rules.c))
 objects = $(patsubst %.c,$(OBJ)/%.o,$(call sources,$(1)))
