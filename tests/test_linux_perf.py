@@ -12,6 +12,7 @@ workload count 1000000 >rdpmc
 ./faults >faults.out
 dmesg >log
 """
+FAULTS = "segv 2 steps 4 watchpoint 100 breakpoint 1\n"
 DRIVERS = {
     "arch": "generic architected perfmon",
     "skylake": "Skylake events",
@@ -83,7 +84,14 @@ def test_record_samples_each_period_in_the_hot_function(guest, here):
 
 
 def test_faults_and_debugging_are_as_without_a_pmu(guest):
-    assert guest.read("faults.out") == "segv 2 steps 4 watchpoint 100 breakpoint 1\n"
+    assert guest.read("faults.out") == FAULTS
+
+
+def test_faults_and_debugging_work_on_a_vcpu_that_has_never_used_its_pmu(lab):
+    """The console's line is an exit, at which that VCPU's hook is set."""
+    script = "echo '<0>hello' >/dev/kmsg; ./faults uncounted; sleep 0.05"
+    result = lab.run(f'cp {BUILD}/faults .; vpmu run --cpus 2 -- taskset -c 1 sh -c "{script}"')
+    assert result.out == FAULTS
 
 
 def test_linux_binds_the_driver_and_logs_no_complaint(guest):

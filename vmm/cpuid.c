@@ -63,6 +63,13 @@ static const struct feature other_exception_delivery[] = {
 	{ 0 },
 };
 
+/* WRMSRNS, and RDMSR and WRMSRNS with an immediate. A kernel that used them would get no runs of accesses. */
+static const struct feature other_msr_instructions[] = {
+	{ 7, 1, EAX, BIT(19) },
+	{ 7, 1, ECX, BIT(5) },
+	{ 0 },
+};
+
 /* Under another vendor's name the guest would use that vendor's hypercall instruction. */
 static const struct feature hypercalls[] = {
 	{ LEAF_KVM_FEATURES, 0, EAX, BIT(7) | BIT(11) | BIT(13) },
@@ -136,6 +143,7 @@ static void become_model(struct cpuid *cpuid, const struct vm_config *config)
 	if (was_intel != is_intel(cpuid))
 		hide(cpuid, hypercalls);
 	hide(cpuid, other_exception_delivery);
+	hide(cpuid, other_msr_instructions);
 	regs(cpuid, info->top_leaf, EVERY_SUBLEAF);
 	regs(cpuid, info->top_extended_leaf, EVERY_SUBLEAF);
 	for (uint32_t i = 0; i < cpuid->count; i++)

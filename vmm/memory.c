@@ -46,7 +46,8 @@ int memory_create(struct memory *memory, int vm, uint64_t size, struct vpmu_erro
 		                                : way_out("ask for less with --memory"));
 	}
 	madvise(mapping, size, MADV_HUGEPAGE);
-	/* Linux and the boot tables touch little of the first, and clearing it all is a third of our start. */
+	/* Linux and the boot tables touch little of the first, and clearing it all is a third of our start.
+	 */
 	madvise(mapping, 2 * MIB, MADV_NOHUGEPAGE);
 	madvise(mapping, size, MADV_DONTDUMP);
 	*memory = (struct memory){

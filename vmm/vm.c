@@ -44,6 +44,13 @@ void vm_fail(struct vm *vm, const struct vpmu_error *error)
 	stop(vm, -1, error);
 }
 
+/* By their numbers, since a thread may have been joined by now. */
+void vm_kick_vcpus(const struct vm *vm)
+{
+	for (unsigned i = 0; i < vm->config->cpus; i++)
+		tgkill(getpid(), vm_thread_id(vm, i), KICK_SIGNAL);
+}
+
 void vm_guest_ended(struct vm *vm, const char *how, bool failed)
 {
 	struct vpmu_error error;

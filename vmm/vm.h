@@ -40,5 +40,7 @@ void vm_finish(struct vm *vm, int status);
 void vm_fail(struct vm *vm, const struct vpmu_error *error);
 /* The guest has ended itself; `how` completes "the guest ...". It is a failure if a command was running. */
 void vm_guest_ended(struct vm *vm, const char *how, bool failed);
+/* Makes each VCPU exit. */
+void vm_kick_vcpus(const struct vm *vm);
 
 #endif

@@ -20,7 +20,6 @@
 #define EFER_LMA BIT(10)
 #define RFLAGS_FIXED BIT(1)
 #define RFLAGS_TF BIT(8)
-#define RFLAGS_IF BIT(9)
 #define RFLAGS_RF BIT(16)
 #define RFLAGS_VM BIT(17)
 #define RFLAGS_AC BIT(18)
@@ -32,6 +31,8 @@
 #define PTE_LARGE BIT(7)
 #define PTE_NO_EXECUTE BIT(63)
 #define FRAME_MASK (LOW_BITS(52) & ~(PAGE - 1))
+
+enum { VECTOR_GP = 13 };
 
 static inline bool x86_in_long_code(const struct kvm_sregs *sregs)
 {

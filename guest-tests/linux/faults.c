@@ -1,4 +1,5 @@
-/* Faults, single steps and hardware breakpoints, while a counter runs. Prints how many of each arrived. */
+/* Faults, single steps and hardware breakpoints, while a counter runs unless there is an argument. Prints how
+ * many of each arrived. */
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
 #include <signal.h>
@@ -51,10 +52,11 @@ __attribute__((noinline)) static void write_often(void)
 		watched = i;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
 	struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO };
-	int counter = open_event((struct perf_event_attr){ .config = PERF_COUNT_HW_INSTRUCTIONS });
+	int counter =
+		argc > 1 ? -1 : open_event((struct perf_event_attr){ .config = PERF_COUNT_HW_INSTRUCTIONS });
 	int watchpoint = open_breakpoint((uintptr_t)&watched, HW_BREAKPOINT_W);
 	int breakpoint = open_breakpoint((uintptr_t)write_often, HW_BREAKPOINT_X);
 
@@ -70,5 +72,5 @@ int main(void)
 	write_often();
 	printf("segv %ld steps %ld watchpoint %ld breakpoint %ld\n", faults, steps, count_of(watchpoint),
 	       count_of(breakpoint));
-	return count_of(counter) < 0;
+	return !argv[1] && count_of(counter) < 0;
 }

@@ -18,7 +18,7 @@ enum {
 	STACK = 0x7000,
 	END = 0x8000
 };
-enum { KERNEL_CS = 0x08, KERNEL_SS = 0x10, USER_CS = 0x1b, USER_SS = 0x23, VECTOR_GP = 13 };
+enum { KERNEL_CS = 0x08, KERNEL_SS = 0x10, USER_CS = 0x1b, USER_SS = 0x23 };
 
 static void build_guest(const struct memory *memory, struct kvm_run *run, bool long_mode, bool user)
 {
@@ -70,7 +70,7 @@ static void act(struct input *input, struct rdpmc *rdpmc)
 	} else if (action == SYSTEM_REGISTER) {
 		memcpy((char *)&run->s.regs.sregs + where * 8 % sizeof run->s.regs.sregs, &value, 8);
 	} else if (action == FOLLOW) {
-		rdpmc->hook.may_patch |= choice / 16 % 2;
+		rdpmc->hook.patches->allowed |= choice / 16 % 2;
 		if (!hook_holds(&rdpmc->hook))
 			hook_follow_idt(&rdpmc->hook, &error);
 	} else if (action == DEBUG_EXIT) {

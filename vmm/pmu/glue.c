@@ -7,6 +7,8 @@
 #include "vmm/vm.h"
 #include "vmm/x86.h"
 
+#include <stdatomic.h>
+
 /*
  * KVM copies the segment and control registers out at a sixth of an exit's cost. A Linux kernel's traffic
  * with its PMU needs none of them, so they come only for this many exits after any other kind.
@@ -125,7 +127,9 @@ int glue_msr(struct glue *glue, struct vpmu_error *error)
 	struct package *package = &glue->vcpu->vm->package;
 	struct kvm_run *run = glue->vcpu->cpu.run;
 
-	glue->rdpmc.hook.may_patch = true;
+	/* The others give up their breakpoints at their next exit. */
+	if (!package->patches.allowed && !atomic_exchange(&package->patches.allowed, true))
+		vm_kick_vcpus(glue->vcpu->vm);
 	if (access_msr(glue->pmu, run))
 		return run_on(glue, error);
 	if (!package->uncore)

@@ -7,8 +7,6 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
-enum { VECTOR_GP = 13 };
-
 #define DR6_BREAKPOINTS UINT64_C(0xf)
 #define DR6_SINGLE_STEP BIT(14)
 #define DR7_FIRST_ON_EXECUTION UINT64_C(0x402)
@@ -118,7 +116,7 @@ int hook_follow_idt(struct hook *hook, struct vpmu_error *error)
 
 	if (hook->state == HOOK_STEPPING || !x86_handler(hook->memory, sregs, VECTOR_GP, &hook->handler))
 		return 0;
-	hook->state = hook->may_patch && patch(hook) ? HOOK_PATCHED : HOOK_BREAKPOINT;
+	hook->state = hook->patches->allowed && patch(hook) ? HOOK_PATCHED : HOOK_BREAKPOINT;
 	bool changed =
 		hook->state == HOOK_PATCHED ? had_breakpoint : !had_breakpoint || before != hook->handler;
 
@@ -153,14 +151,18 @@ static bool is_kvms_own_step(const struct hook *hook, uint64_t dr6)
 	       KVM_CALL(hook->cpu->fd, KVM_GET_VCPU_EVENTS, &events, &ignored) == 0 && events.nmi.pending;
 }
 
+static int stop_stepping(struct hook *hook, struct vpmu_error *error)
+{
+	hook->state = HOOK_BREAKPOINT;
+	return set_debug(hook, 0, error);
+}
+
 int hook_debug_exit(struct hook *hook, struct vpmu_error *error)
 {
 	const struct kvm_debug_exit_arch *exit = &hook->cpu->run->debug.arch;
 
-	if (hook->state == HOOK_STEPPING) {
-		hook->state = HOOK_BREAKPOINT;
-		return set_debug(hook, 0, error);
-	}
+	if (hook->state == HOOK_STEPPING)
+		return stop_stepping(hook, error);
 	if (hook->state == HOOK_BREAKPOINT && exit->pc == hook->handler)
 		return 1;
 	return is_kvms_own_step(hook, exit->dr6) ? 0 : raise_debug_exception(hook, exit->dr6, error);
@@ -203,8 +205,9 @@ static int run_displaced(struct hook *hook)
 
 int hook_pass_on(struct hook *hook, struct vpmu_error *error)
 {
+	/* Another VCPU may have patched the entry under our breakpoint. A step onto that OUT never ends. */
 	if (hook->cpu->run->exit_reason == KVM_EXIT_IO)
-		return run_displaced(hook);
+		return hook->state == HOOK_STEPPING && stop_stepping(hook, error) ? -1 : run_displaced(hook);
 	/* RF does not get past the breakpoint on every KVM. One step with it off does. */
 	hook->state = HOOK_STEPPING;
 	return set_debug(hook, KVM_GUESTDBG_ENABLE | KVM_GUESTDBG_SINGLESTEP | KVM_GUESTDBG_BLOCKIRQ, error);

@@ -14,6 +14,8 @@
 /* The entries that have been rewritten, and what was there. */
 struct hook_patches {
 	pthread_mutex_t lock;
+	/* Linux still rewrites its own entries when it starts, so ours wait until a VCPU has used its PMU. */
+	_Atomic bool allowed;
 	unsigned count;
 	struct displaced {
 		const uint8_t *code;
@@ -28,9 +30,6 @@ struct hook {
 	const struct kvm_cpu *cpu;
 	const struct memory *memory;
 	struct hook_patches *patches;
-	/* Linux still rewrites its own entries when it starts, so ours wait until the guest has used its PMU.
-	 */
-	bool may_patch;
 	enum { HOOK_OFF, HOOK_BREAKPOINT, HOOK_STEPPING, HOOK_PATCHED } state;
 	uint64_t handler;
 	/* While all of these hold, so does the patch. */

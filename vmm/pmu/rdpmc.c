@@ -4,10 +4,9 @@
 #include "vmm/pmu/sites.h"
 #include "vmm/x86.h"
 
+#include <Zydis/Zydis.h>
 #include <string.h>
 #include <sys/ioctl.h>
-
-enum { LONGEST_INSTRUCTION = 15 };
 
 /* Where the guest was when it faulted. */
 struct frame {
@@ -51,11 +50,12 @@ static bool read_frame(const struct hook *hook, struct frame *frame)
 	return size >= (same_level ? 16 : sizeof words) && !(frame->rflags & RFLAGS_VM);
 }
 
-/* Returns the length of the RDPMC at the address, or 0 for any other instruction. */
+/* Returns the length of the RDPMC at the address, or 0 for any other instruction. A full decoder would slow
+ * every one. */
 static size_t rdpmc_length(const struct hook *hook, uint64_t address, bool long_code)
 {
 	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3 };
-	uint8_t code[LONGEST_INSTRUCTION];
+	uint8_t code[ZYDIS_MAX_INSTRUCTION_LENGTH];
 	size_t size = x86_read(hook->memory, &hook->cpu->run->s.regs.sregs, address, code, sizeof code),
 	       at = 0;
 

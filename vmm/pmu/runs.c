@@ -14,7 +14,7 @@ enum {
 };
 /* Interrupts wait while a run lasts. */
 enum { LONGEST_RUN = 64 };
-enum { OPCODE_ESCAPE = 0x0f, SELECT_ENABLE = 1 << 22, DR7_ENABLES = 0xff };
+enum { SELECT_ENABLE = 1 << 22, DR7_ENABLES = 0xff };
 
 void runs_destroy(struct runs *runs)
 {
@@ -102,16 +102,20 @@ static bool begin(struct runs *runs)
 	runs->emulator = emulator;
 	if (!emulator || !emulator_begin(emulator, runs->memory, &run->s.regs) || has_breakpoints(runs->cpu))
 		return false;
-	const uint8_t *code = pages_find(&emulator->pages, emulator->rip, pages_mask(1), PAGE_RUN);
-
 	if (run->exit_reason == KVM_EXIT_IO) {
 		emulator->rip += OUT_LENGTH - site_overshoot(runs->cpu, runs->memory);
 		return true;
 	}
-	if (run->exit_reason == KVM_EXIT_X86_RDMSR)
+	/* Longer instructions make the same exits: those with a prefix, WRMSRNS and the immediate forms. */
+	const struct block *here = blocks_look_up(&emulator->blocks, &emulator->pages, emulator->rip);
+	bool reads = run->exit_reason == KVM_EXIT_X86_RDMSR;
+
+	if (!here || here->size != ACCESS_LENGTH || here->steps->kind != (reads ? STEP_RDMSR : STEP_WRMSR))
+		return false;
+	if (reads)
 		give_result(emulator, run->msr.data);
 	emulator->rip += ACCESS_LENGTH;
-	return code && *code == OPCODE_ESCAPE; /* and not a prefix */
+	return true;
 }
 
 /*

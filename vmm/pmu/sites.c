@@ -6,7 +6,7 @@
 #include <Zydis/Zydis.h>
 #include <string.h>
 
-enum { CACHE_LINE = 64, VECTOR_GP = 13 };
+enum { CACHE_LINE = 64 };
 /* Decoding from anywhere falls into step with the real instructions long before this many bytes. */
 enum { RUN_UP = 256, RUN_UPS = 4 };
 
