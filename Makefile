@@ -1,11 +1,12 @@
 # `make` builds build/vpmu and build/libvpmu.a. See README.md for the other targets.
 
+VERSION := 0.1.0
 BUILD ?= build
 OBJ := $(BUILD)/obj
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wshadow -Wcast-qual -Wconversion -Wno-sign-conversion -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wwrite-strings -Wundef -Wno-missing-field-initializers -Werror
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -I. -Iinclude
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -DVPMU_VERSION='"$(VERSION)"' -I. -Iinclude
 COMPILE = $(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 LIBVPMU_LIBRARIES := -lz -lm -pthread
 # Each shared library slows every guest's start, and libarchive would bring XML and Unicode ones with it.

@@ -2,10 +2,11 @@
 #ifndef BASE_CPUS_H
 #define BASE_CPUS_H
 
+#include "base/text_file.h"
+
 #include <ctype.h>
 #include <sched.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Takes the next range, and the comma before the one after it. On false, *text is where it was. */
@@ -27,13 +28,10 @@ static inline bool cpus_take_range(const char **text, unsigned long *first, unsi
 /* Returns false, and leaves the set as it is, if there is no such file. */
 static inline bool cpus_read(const char *path, cpu_set_t *cpus)
 {
-	FILE *file = fopen(path, "re");
-	char text[4 * CPU_SETSIZE] = "";
-	const char *at = file ? fgets(text, sizeof text, file) : NULL;
+	char text[4 * CPU_SETSIZE];
+	const char *at = read_text(path, text, sizeof text);
 
-	if (file)
-		fclose(file);
-	if (!at)
+	if (!*at)
 		return false;
 	CPU_ZERO(cpus);
 	for (unsigned long cpu, last; cpus_take_range(&at, &cpu, &last);)

@@ -38,16 +38,6 @@ void close_fd(int *fd)
 	errno = saved;
 }
 
-char *read_text(const char *path, char *text, size_t size)
-{
-	int fd = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
-
-	text[MAX(length, 0)] = '\0';
-	close_fd(&fd);
-	return text;
-}
-
 int write_text(const char *path, const char *text)
 {
 	int fd = open(path, O_WRONLY | O_CLOEXEC);

@@ -2,6 +2,8 @@
 #ifndef BASE_IO_H
 #define BASE_IO_H
 
+#include "base/text_file.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
@@ -20,8 +22,6 @@ const char *way_out(const char *otherwise);
 int write_all(int fd, const void *data, size_t size);
 /* Closes *fd if it is open, and sets it to -1. */
 void close_fd(int *fd);
-/* Reads the start of a small file into a string, which is empty on failure. Returns it. */
-char *read_text(const char *path, char *text, size_t size);
 int write_text(const char *path, const char *text);
 /* Makes the directories above a path. A failure shows when the path is used. */
 void make_parents(const char *path, mode_t mode);

@@ -11,6 +11,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -74,7 +75,9 @@ static void examine_counters(void)
 	else
 		finding("perf_event_paranoid", whole_cpu >= 0, "%s: %s", paranoid,
 		        whole_cpu >= 0
-		                ? "this user may count guests and the whole host"
+		                ? strtol(paranoid, NULL, 10) > 0
+		                          ? "by their capabilities, this user may still count the whole host"
+		                          : "this user may count guests and the whole host"
 		                : "occupancy needs the host's own misses too; run as root, with CAP_PERFMON, or 'sysctl kernel.perf_event_paranoid=0'");
 	close_fd(&whole_cpu);
 

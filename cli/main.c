@@ -58,7 +58,7 @@ static void print_commands(FILE *file)
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (commands[i]->purpose)
 			fprintf(file, "  %-8s %s\n", commands[i]->name, commands[i]->purpose);
-	fputs("\nEach has --help.\n", file);
+	fputs("\nEach has --help, and vpmu has --version.\n", file);
 }
 
 static void prepare_descriptors(void)
@@ -103,6 +103,8 @@ int main(int argc, char **argv)
 		print_commands(argc < 2 ? stderr : stdout);
 		return argc < 2;
 	}
+	if (strcmp(argv[1], "--version") == 0)
+		return puts("vpmu " VPMU_VERSION) < 0;
 	for (size_t i = 0; i < COUNT_OF(commands); i++)
 		if (strcmp(argv[1], commands[i]->name) == 0)
 			return dispatch(commands[i], argc - 1, argv + 1);

@@ -6,6 +6,18 @@
 #include <locale.h>
 #include <strings.h>
 
+static bool lacks_only_occupancy(const struct summary *summary)
+{
+	bool missed = false;
+
+	for (size_t i = 0; i < summary->count; i++) {
+		if (summary->totals[i]->mean_occupancy.bottom > 0)
+			return false;
+		missed |= summary->totals[i]->row.misses > 0;
+	}
+	return missed;
+}
+
 static int summarize(const char *path, const struct format *format, struct summary *summary,
                      struct vpmu_error *error)
 {
@@ -18,6 +30,8 @@ static int summarize(const char *path, const struct format *format, struct summa
 		say(error->text);
 	if (!path && !summary->count)
 		say("this user has no guests running; start one with 'vpmu run', or name a recorded file");
+	if (path && lacks_only_occupancy(summary))
+		say("the recording has misses but no occupancy; 'vpmu replay --llc SIZE' estimates it");
 	summary_finish(summary);
 	return 0;
 }

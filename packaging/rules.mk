@@ -1,6 +1,5 @@
 # `make install` and `make deb`. docs/install.md describes both.
 
-VERSION := 0.1.0
 # Its number rises with each change to include/vpmu that breaks a program built before it.
 SONAME := libvpmu.so.0
 

@@ -52,6 +52,10 @@ def test_doctor_and_run_name_the_same_missing_rights(lab):
     assert "CAP_SYS_NICE" in real_time and int(good) >= 9
 
 
+def test_version(here):
+    assert re.fullmatch(r"vpmu \d+\.\d+\.\d+\n", here.run("vpmu --version").out)
+
+
 def test_every_subcommand_has_help_with_an_example(here):
     commands = re.findall(r"^  (\w+) ", here.run("vpmu --help").out, re.M)
     assert "run" in commands

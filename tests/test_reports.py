@@ -171,3 +171,9 @@ def test_a_full_disk_stops_the_recording_and_not_the_guest(labs):
     (warning,) = result.read("warning").splitlines()
     assert "No space left" in warning and "the guest goes on" in warning
     assert 'vm="writer"' in result.out and result.read("run.csv").endswith("\n") and not result.err
+
+
+def test_a_recording_without_occupancy_points_to_replay(here):
+    bare = "time_ns,vm,vcpu,llc_misses\n1,web,0,55\n"
+    assert "vpmu replay" in here.run("vpmu report in.csv", {"in.csv": bare}).err
+    assert not here.run("vpmu replay --llc 4M in.csv | vpmu report -", {"in.csv": bare}).err

@@ -13,7 +13,6 @@
 #include "vmm/init/protocol.h"
 #include "vmm/vcpu.h"
 
-#include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>

@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 #include <wchar.h>
 
 enum { BAR_WIDTH = 10, NAME_WIDTH = 20, LINES_ABOVE = 2, LINES_BELOW = 1 };

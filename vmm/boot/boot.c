@@ -5,7 +5,6 @@
 #include "vmm/x86.h"
 
 #include <stdio.h>
-#include <string.h>
 
 /* The Linux boot protocol fixes these selectors. */
 enum { SELECTOR_CODE = 0x10, SELECTOR_DATA = 0x18 };

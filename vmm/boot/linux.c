@@ -9,7 +9,6 @@
 
 #include <asm/bootparam.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { SECTOR = 512, ENTRY_64 = 0x200, FIRST_64_BIT_VERSION = 0x20c, E820_RAM = 1, UNKNOWN_LOADER = 0xff };
 

@@ -117,12 +117,9 @@ static bool fits(struct trial *trial, enum vpmu_meaning meaning)
 
 static bool watchdog_runs(void)
 {
-	FILE *file = fopen("/proc/sys/kernel/nmi_watchdog", "re");
-	bool runs = file && fgetc(file) == '1';
+	char text[2];
 
-	if (file)
-		fclose(file);
-	return runs;
+	return *read_text("/proc/sys/kernel/nmi_watchdog", text, sizeof text) == '1';
 }
 
 /* Returns 0, or the errno with which the host refused the very first event. */

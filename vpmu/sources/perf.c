@@ -5,10 +5,10 @@
  */
 #include <vpmu/host.h>
 
+#include "base/text_file.h"
 #include "vpmu/sources/channel.h"
 #include "vpmu/sources/waker.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -254,12 +254,10 @@ static void perf_release(struct vpmu_source *source, int handle)
 static uint64_t find_calm_ns(void)
 {
 	enum { MARGIN = 4, LEAST_RATE = 4000 };
-	char text[16] = "";
-	int fd = open("/proc/sys/kernel/perf_event_max_sample_rate", O_RDONLY | O_CLOEXEC);
-	uint64_t rate = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strtoull(text, NULL, 10) : 0;
+	char text[16];
+	uint64_t rate = strtoull(read_text("/proc/sys/kernel/perf_event_max_sample_rate", text, sizeof text),
+	                         NULL, 10);
 
-	if (fd >= 0)
-		close(fd);
 	return rate < LEAST_RATE ? UINT64_MAX : MARGIN * NS_PER_S / rate;
 }
 
