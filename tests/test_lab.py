@@ -62,6 +62,11 @@ def test_cpus_run_side_by_side_and_misses_take_time(labs):
     assert walk > 8 * 262144 * 100e-6 and domains == [0, 1]
 
 
+def test_the_tsc_has_its_true_rate_from_the_start(labs):
+    """KVM gives guests the rate that it finds as it loads."""
+    assert "Detected 1000.000 MHz" in labs("--cpus 2 --domains 2").run("dmesg").out
+
+
 @pytest.mark.xdist_group("no-counters")
 def test_counters_can_be_hidden(labs):
     assert "<not supported>" in labs("--no-counters").run("perf stat -e instructions true").err
