@@ -136,9 +136,10 @@ def shares_under(scheduler: str, seconds: int) -> tuple[object, ...]:
     ours = scheduler == "vpmu"
     guests: list[Guest] = []
     epoch_us = max(time.time_ns() - time.monotonic_ns() for _ in range(10)) // 1000
+    clock = f"epoch={epoch_us}" + (" align=1000" if seconds > 20 else "")
     for period in PERIODS_MS:
         options = ("--rt", f"1ms/{period}ms", "--pin", CPUS[-1], *(() if guests else RECORD)) if ours else ()
-        load = f"spin budget=1000 period={period}000 epoch={epoch_us} lead=500 ms={seconds}000"
+        load = f"spin budget=1000 period={period}000 {clock} lead=500 ms={seconds}000"
         guests.append(Guest(f"every{period}", load, "--pmu", "none", *options))
         if not ours:
             guests[-1].use_deadline(1000, period * 1000)

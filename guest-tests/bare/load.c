@@ -5,7 +5,8 @@
  *
  * - `spin period=US budget=US` counts the time for which it ran, the least in any of the host's periods, and
  *   the pairs of periods that gave it less than nine tenths of a budget. The host's periods start from
- *   epoch=US on the wall clock. With nap=US, it sleeps that long after each budget.
+ *   epoch=US on the wall clock, which it reads again every align=MS. That is done in ring 0, which is slow
+ *   on a software KVM. With nap=US, it sleeps that long after each budget.
  * - `job period=US kib=N` walks its working set at each period, and notes the worst response.
  * - `walk kib=N` walks its working set without a break; with `fresh`, a new one in each busy phase.
  * - `sample` takes a PMI after every instruction, and `hammer` writes and reads a counter.
@@ -35,7 +36,7 @@ static volatile struct {
 	uint32_t version, seconds, ns;
 } wall_clock;
 
-static uint64_t start, end, period, budget, busy, quiet, think, set_bytes;
+static uint64_t start, end, period, budget, busy, quiet, think, set_bytes, align;
 static uint64_t ran, lines;
 
 /* Back-to-back spans of time, and what it ran in those that are over. */
@@ -98,11 +99,11 @@ static void sleep_until(uint64_t time)
 	}
 }
 
-/* Returns when it has run for that long, after a second, or at the end. */
+/* Returns when it has run for that long, when it is time to align, or at the end. */
 static uint64_t spin(uint64_t most)
 {
 	uint64_t before = now(), ran_at_first = ran;
-	uint64_t until = before + SECOND;
+	uint64_t until = before + align;
 
 	while (before < end && before < until && ran - ran_at_first < most) {
 		known_loop(ROUNDS_BETWEEN_READINGS);
@@ -181,14 +182,18 @@ static void run_walks(uint64_t sets)
 
 static void run_spins(uint64_t nap)
 {
-	uint64_t aligned = start;
+	uint64_t first = next_host_period(), aligned = now();
 
-	periods = spans_from(next_host_period(), period);
+	while (first < aligned + period)
+		first += period;
+	end += end < UINT64_MAX ? aligned - start : 0; /* reading the wall clock is not part of the run */
+	start = aligned;
+	periods = spans_from(first, period);
 	pairs = spans_from(start, 2 * period);
 	while (now() < end) {
 		in_user_mode(spin, nap ? budget : UINT64_MAX);
 		sleep_until(now() + nap);
-		if (now() - aligned > SECOND) { /* the host's clock drifts from ours by parts in a million */
+		if (now() - aligned > align) { /* the host's clock drifts from ours by parts in a million */
 			aligned = now();
 			periods.ends +=
 				(next_host_period() + period * 3 / 2 - periods.ends % period) % period -
@@ -236,6 +241,7 @@ void guest_main(void)
 	budget = argument("budget", 0) * US;
 	busy = argument("busy", 1000) * MS;
 	quiet = argument("quiet", 0) * MS;
+	align = argument("align", 3600 * 1000ul) * MS;
 	think = argument("think", 0);
 	set_bytes = argument("kib", 0) * 1024;
 	wrmsr(MSR_KVM_CLOCK, (uintptr_t)&kvm_clock | 1);
