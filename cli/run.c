@@ -223,7 +223,7 @@ static int run(int argc, char **argv, struct vpmu_error *error)
 	struct vm *vm = vm_create(&run.vm, error);
 	int status = vm ? run_guest(&run, vm, &warning, error) : -1;
 
-	deputy_stop(run.deputy);
+	deputy_stop(run.deputy, status <= 128); /* above that, a signal has asked for the end */
 	vm_destroy(vm);
 	return status;
 }

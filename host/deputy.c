@@ -34,6 +34,13 @@ struct deputy {
 	char all_notes[16 * NOTES_SIZE];
 };
 
+/* What the deputy's two threads share. */
+struct post {
+	const struct member_config *config;
+	int line;
+	_Atomic int account; /* the member's socket */
+};
+
 static bool take_note(struct member *member, int line)
 {
 	struct note note;
@@ -45,11 +52,14 @@ static bool take_note(struct member *member, int line)
 	return true;
 }
 
-static void keep_up(struct member *member, int line)
+static void keep_up(struct member *member, struct post *post)
 {
+	int line = post->line;
 	struct join_packet news = { .accepted = true, .accountant = member_accountant(member) };
 
+	post->account = member_socket(member);
 	while (!member_wait(member, (int[]){ line, -1 }, UINT64_MAX) || take_note(member, line)) {
+		post->account = member_socket(member);
 		if (news.accountant == member_accountant(member))
 			continue;
 		news.accountant = member_accountant(member);
@@ -57,17 +67,29 @@ static void keep_up(struct member *member, int line)
 	}
 }
 
-/* A recording that is a pipe can block for ever, and the guest's place must not outlast its monitor. */
-static void *end_with_monitor(void *line)
+static void await_line(int line, short events)
 {
-	while (poll(&(struct pollfd){ .fd = (int)(intptr_t)line }, 1, -1) <= 0)
+	while (poll(&(struct pollfd){ line, events, 0 }, 1, -1) <= 0)
 		continue;
 	poll(NULL, 0, GRACE_MS);
+}
+
+/* A recording that is a pipe can block for ever, and the guest's place must not outlast the guest. */
+static void *watch_monitor(void *argument)
+{
+	struct post *post = argument;
+
+	await_line(post->line, POLLRDHUP);
+	if (shutdown(post->account, SHUT_RDWR) == 0)
+		post->config->warn(
+			"the guest has ended, and the rest of its --report is waiting for a reader; read it, or press Ctrl-C");
+	await_line(post->line, 0);
 	_exit(EXIT_FAILURE);
 }
 
 static void serve(const struct member_config *config, int line)
 {
+	static struct post post; /* the watcher outlives this call */
 	struct join_packet answer = { 0 };
 	int meters[MAX_GUEST_VCPUS];
 	struct guest guest;
@@ -78,8 +100,9 @@ static void serve(const struct member_config *config, int line)
 	sigfillset(&all); /* what is sent to the whole job is for the monitor to act on */
 	sigprocmask(SIG_BLOCK, &all, NULL);
 	prctl(PR_SET_NAME, MEMBER_THREAD);
+	post = (struct post){ config, line, -1 };
 	if (config->recording)
-		start_thread(&watcher, MEMBER_THREAD, end_with_monitor, (void *)(intptr_t)line);
+		start_thread(&watcher, MEMBER_THREAD, watch_monitor, &post);
 	if (recv(line, &guest, sizeof guest, 0) != sizeof guest)
 		return;
 	struct member *member = member_join(&guest, config, &answer.refusal);
@@ -90,7 +113,7 @@ static void serve(const struct member_config *config, int line)
 	       (meters[count] = member_miss_meter(member, (uint32_t)count)) >= 0)
 		count++;
 	if (send_with_fds(line, &answer, sizeof answer, meters, count) == 0 && member)
-		keep_up(member, line);
+		keep_up(member, &post);
 	member_leave(member);
 }
 
@@ -123,13 +146,13 @@ static void trust(const struct join_packet *packet)
 }
 
 /* The monitor's signals are blocked, so this looks for one now and then, and returns false if it came. */
-static bool await_deputy(const struct deputy *deputy, short events)
+static bool await_deputy(const struct deputy *deputy, short events, bool patient)
 {
 	sigset_t pending;
 
 	while (poll(&(struct pollfd){ deputy->line, events, 0 }, 1, GRACE_MS) <= 0) {
 		sigpending(&pending);
-		if (sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
+		if (!patient || sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) ||
 		    sigismember(&pending, SIGHUP))
 			return false;
 	}
@@ -144,7 +167,7 @@ int deputy_join(struct deputy *deputy, const struct guest *guest, struct vpmu_er
 	memcpy(deputy->threads, guest->threads, sizeof deputy->threads);
 	if (send_with_fds(deputy->line, guest, sizeof *guest, NULL, 0))
 		return vpmu_fail(error, GONE);
-	if (!await_deputy(deputy, POLLIN))
+	if (!await_deputy(deputy, POLLIN, true))
 		return vpmu_fail(error, "interrupted while waiting for %s",
 		                 deputy->config.recording
 		                         ? "the --report file to open; see that it has a reader"
@@ -202,12 +225,12 @@ int deputy_lend(const struct deputy *deputy, pid_t thread, const struct vpmu_eve
 	return -1;
 }
 
-void deputy_stop(struct deputy *deputy)
+void deputy_stop(struct deputy *deputy, bool patient)
 {
 	if (!deputy)
 		return;
 	shutdown(deputy->line, SHUT_WR);
-	if (await_deputy(deputy, 0))
+	if (await_deputy(deputy, 0, patient))
 		waitpid(deputy->process, NULL, 0);
 	close(deputy->line);
 	while (deputy->metered)

@@ -26,7 +26,10 @@ bool deputy_note(struct deputy *deputy, uint32_t vcpu, const char *word);
 /* Returns the meter that counts an event on a VCPU's thread all the time, or -1. The deputy keeps it. */
 int deputy_lend(const struct deputy *deputy, pid_t thread, const struct vpmu_event *event);
 
-/* Returns once the last interval is recorded and the guest has left the account, or on a signal. */
-void deputy_stop(struct deputy *deputy);
+/*
+ * Returns once the last interval is recorded and the guest has left the account, or on a signal. Unless
+ * patient, it waits a second at most.
+ */
+void deputy_stop(struct deputy *deputy, bool patient);
 
 #endif

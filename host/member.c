@@ -265,6 +265,11 @@ void member_leave(struct member *member)
 	free(member);
 }
 
+int member_socket(const struct member *member)
+{
+	return member->socket;
+}
+
 pid_t member_accountant(const struct member *member)
 {
 	return member->accountant;

@@ -29,6 +29,8 @@ void member_note(struct member *member, uint32_t vcpu, const char *words);
 /* Records the last interval, and leaves. */
 void member_leave(struct member *member);
 
+/* Shutting it down gives up the guest's place. */
+int member_socket(const struct member *member);
 /* The last one that it joined. */
 pid_t member_accountant(const struct member *member);
 /* Returns -1 if the VCPU has none. The member keeps it. */

@@ -74,9 +74,24 @@ def test_a_recording_that_nobody_reads_holds_nothing_up(kvm, reader, signal):
         vpmu run --pmu none --memory 16M --kernel $guests/machine --append halt --report pipe --interval 100us &
         stuck() {{ grep -E 'pipe_write|wait_for_partner|fifo_open' /proc/$(pgrep -P $!)/wchan; }}
         await stuck
-        while kill -{signal} $! 2>/dev/null; do nap 0.1; done
+        kill -{signal} $!; wait $! || true
         all_is_well""",
     )
+
+
+def test_a_stalled_recording_waits_for_its_reader_without_its_guests_place(kvm):
+    result = run_isolated(
+        kvm,
+        """bystander --pmu none; mkfifo pipe keys; exec 8<>pipe 7<>keys
+        vpmu run --name slow --pmu none --memory 16M --kernel $guests/machine --append echo --report pipe \\
+            --interval 100us <keys >/dev/null 2>warning 8<&- & guest=$!
+        stuck() { grep pipe_write /proc/$(pgrep -P $guest)/wchan; }
+        await stuck; echo >keys; await grep 'waiting for a reader' warning
+        machine --name slow --pmu none
+        cat pipe >rows 8<&- & wait $guest; exec 8<&- 7<&-; wait $!
+        all_is_well""",
+    )
+    assert result.out == "ready\n" and total(result.read("rows"), "slow", "interval_ns") > 0
 
 
 WRITER = """i=0; while :; do
