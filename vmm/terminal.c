@@ -14,9 +14,10 @@ bool terminal_is_interactive(void)
 	return isatty(STDIN_FILENO) && isatty(STDOUT_FILENO) && terminal_may_read();
 }
 
-void terminal_make_raw(struct terminal *terminal)
+void terminal_take(struct terminal *terminal)
 {
-	if (!terminal_may_read() || tcgetattr(STDIN_FILENO, &terminal->saved))
+	if (!terminal->wants_raw || !terminal_may_read() ||
+	    (!terminal->changed && tcgetattr(STDIN_FILENO, &terminal->saved)))
 		return;
 	struct termios raw = terminal->saved;
 
@@ -30,6 +31,6 @@ void terminal_make_raw(struct terminal *terminal)
 
 void terminal_restore(const struct terminal *terminal)
 {
-	if (terminal->changed)
+	if (terminal->changed && terminal_may_read())
 		tcsetattr(STDIN_FILENO, TCSANOW, &terminal->saved);
 }

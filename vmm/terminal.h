@@ -6,6 +6,7 @@
 #include <termios.h>
 
 struct terminal {
+	bool wants_raw; /* to pass every key through but Ctrl-C, which stays a signal */
 	bool changed;
 	struct termios saved;
 };
@@ -14,8 +15,8 @@ struct terminal {
 bool terminal_may_read(void);
 /* Whether a person is at both standard input and standard output. */
 bool terminal_is_interactive(void);
-/* Passes every key through but Ctrl-C, which stays a signal. Does nothing without a terminal to read. */
-void terminal_make_raw(struct terminal *terminal);
+/* Call it at the start and on each return to the foreground, since a shell sets the terminal in between. */
+void terminal_take(struct terminal *terminal);
 void terminal_restore(const struct terminal *terminal);
 
 #endif

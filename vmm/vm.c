@@ -69,7 +69,7 @@ static void catch_signal(int signal)
 
 static int open_events(struct vm *vm, struct vpmu_error *error)
 {
-	static const int handled[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SIGPIPE };
+	static const int handled[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH, SIGPIPE, SIGCONT };
 	sigset_t set;
 
 	sigemptyset(&set);
@@ -194,39 +194,56 @@ pid_t vm_thread_id(const struct vm *vm, unsigned vcpu)
 	return vm->vcpus[vcpu].thread_id;
 }
 
-static void handle_signals(struct vm *vm)
+/* Returns whether the job has been continued. */
+static bool handle_signals(struct vm *vm)
 {
+	uint64_t signals = atomic_exchange(&caught_signals, 0);
+
 	/* Whoever wrote to a broken pipe deals with it. */
-	FOR_EACH_BIT(signal, atomic_exchange(&caught_signals, 0) & ~BIT(SIGPIPE))
+	FOR_EACH_BIT(signal, signals & ~(BIT(SIGPIPE) | BIT(SIGCONT)))
 		if (!(vm->relay && relay_signal(vm->relay, (int)signal)) && signal != SIGWINCH)
 			vm_finish(vm, 128 + (int)signal);
+	return signals & BIT(SIGCONT);
+}
+
+static bool regain_terminal(struct vm *vm)
+{
+	if (!terminal_may_read())
+		return false;
+	terminal_take(&vm->terminal);
+	if (vm->relay) /* which also has it look for input again */
+		relay_signal(vm->relay, SIGWINCH);
+	return true;
 }
 
 static void wait_for_the_end(struct vm *vm, struct vm_watch watch)
 {
 	enum { STOPPED, KEYS, ROOM, WATCH };
-	bool input_open = !vm->relay && terminal_may_read();
+	enum { GLANCE_MS = 100 }; /* no signal tells a running job that it has come to the foreground */
+	bool input_open = !vm->relay, in_front = regain_terminal(vm);
 
 	for (;;) {
 		bool room = serial_has_room(&vm->serial);
 		struct pollfd fds[] = {
 			[STOPPED] = { vm->stopped, POLLIN, 0 },
-			[KEYS] = { input_open && room ? STDIN_FILENO : -1, POLLIN, 0 },
+			[KEYS] = { input_open && in_front && room ? STDIN_FILENO : -1, POLLIN, 0 },
 			[ROOM] = { input_open && !room ? vm->serial.room : -1, POLLIN, 0 },
 			[WATCH] = { watch.fd, POLLIN, 0 },
 		};
 		int patience_ms = vm->relay ? relay_patience_ms(vm->relay) : -1;
-		struct timespec patience = ns_to_timespec((uint64_t)patience_ms * NS_PER_MS);
-		int ready = ppoll(fds, COUNT_OF(fds), patience_ms < 0 ? NULL : &patience, &vm->waiting_mask);
+		int wait_ms = patience_ms < 0 && !in_front ? GLANCE_MS : patience_ms;
+		struct timespec wait = ns_to_timespec((uint64_t)wait_ms * NS_PER_MS);
+		int ready = ppoll(fds, COUNT_OF(fds), wait_ms < 0 ? NULL : &wait, &vm->waiting_mask);
 
 		if (fds[STOPPED].revents)
 			return;
-		if (ready == 0)
+		if (ready == 0 && patience_ms >= 0)
 			vm_finish(vm, 128 + SIGKILL);
-		handle_signals(vm);
+		if (handle_signals(vm) || !in_front || (fds[KEYS].revents && !terminal_may_read()))
+			in_front = regain_terminal(vm);
 		if (fds[WATCH].revents && !watch.ready(vm->config->context))
 			watch.fd = -1;
-		if (fds[KEYS].revents)
+		if (fds[KEYS].revents && in_front)
 			input_open = serial_receive(&vm->serial, STDIN_FILENO);
 	}
 }
@@ -255,8 +272,8 @@ static int confine(const struct vm *vm, struct vpmu_error *error)
 
 int vm_run(struct vm *vm, struct vm_watch watch, struct vpmu_error *error)
 {
-	if (!vm->relay || terminal_is_interactive())
-		terminal_make_raw(&vm->terminal);
+	vm->terminal.wants_raw = !vm->relay || terminal_is_interactive();
+	terminal_take(&vm->terminal);
 	if (confine(vm, error))
 		vm_fail(vm, error);
 	for (unsigned i = 0; i < vm->config->cpus; i++)

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "vmm/confine/filter.h"
 #include "vmm/confine/rights.h"
+#include "vmm/terminal.h"
 #include "vpmu/catalogue.h"
 
 #include <fcntl.h>

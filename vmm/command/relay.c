@@ -140,13 +140,13 @@ static void send_signals(struct relay *relay)
 
 static bool wants_input(struct relay *relay)
 {
-	return relay->input_open && relay->room && can_send(relay, TO_GUEST);
+	return relay->input_open && relay->room && can_send(relay, TO_GUEST) && terminal_may_read();
 }
 
 static void send_input(struct relay *relay)
 {
 	char data[TO_GUEST_MAX];
-	ssize_t size = terminal_may_read() ? read(STDIN_FILENO, data, MIN(sizeof data, relay->room)) : 0;
+	ssize_t size = read(STDIN_FILENO, data, MIN(sizeof data, relay->room));
 
 	if (size < 0 && (errno == EAGAIN || errno == EINTR))
 		return;

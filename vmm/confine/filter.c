@@ -1,6 +1,7 @@
 #include "vmm/confine/filter.h"
 
 #include "base/io.h"
+#include "vmm/terminal.h"
 
 #include <linux/audit.h>
 #include <linux/seccomp.h>
@@ -26,8 +27,8 @@ static void on_denial(int signal, siginfo_t *info, void *context)
 		known ? filter_call_names[call] : "unknown", registers[REG_RDI], registers[REG_RSI], call);
 
 	(void)signal;
-	terminal_restore(terminal_to_restore);
 	write_all(STDERR_FILENO, line, (size_t)length);
+	terminal_restore(terminal_to_restore);
 	_exit(VM_FAILURE_STATUS);
 }
 

@@ -2,10 +2,11 @@
 #ifndef VMM_CONFINE_FILTER_H
 #define VMM_CONFINE_FILTER_H
 
-#include "vmm/terminal.h"
 #include "vmm/vmm.h"
 
 #include <linux/filter.h>
+
+struct terminal; /* its header and the kernel's for the same requests exclude each other */
 
 /*
  * The IDs that the rules name, by their places in a table: this process, two virtiofsd processes with their

@@ -7,6 +7,7 @@
 #include "base/io.h"
 #include "base/macros.h"
 
+#include <asm/termbits.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -50,6 +51,7 @@ static const uint32_t requests[] = {
 	KVM_GET_LAPIC, KVM_GET_TSC_KHZ, KVM_NMI, KVM_SIGNAL_MSI, KVM_IRQ_LINE, KVM_IOEVENTFD,
 	PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_DISABLE, PERF_EVENT_IOC_PERIOD,
 	TCGETS, TCSETS, TIOCGPGRP, TIOCGWINSZ,
+	TCGETS2, TCSETS2, /* glibc 2.42 uses these */
 };
 /* clang-format on */
 
