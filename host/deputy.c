@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,6 +68,13 @@ static void keep_up(struct member *member, struct post *post)
 	}
 }
 
+static bool records_to_a_reader(const struct member_config *config)
+{
+	struct stat file;
+
+	return config->recording && stat(config->recording, &file) == 0 && !S_ISREG(file.st_mode);
+}
+
 static void await_line(int line, short events)
 {
 	while (poll(&(struct pollfd){ line, events, 0 }, 1, -1) <= 0)
@@ -80,7 +88,7 @@ static void *watch_monitor(void *argument)
 	struct post *post = argument;
 
 	await_line(post->line, POLLRDHUP);
-	if (shutdown(post->account, SHUT_RDWR) == 0)
+	if (records_to_a_reader(post->config) && shutdown(post->account, SHUT_RDWR) == 0)
 		post->config->warn(
 			"the guest has ended, and the rest of its --report is waiting for a reader; read it, or press Ctrl-C");
 	await_line(post->line, 0);
@@ -230,7 +238,7 @@ void deputy_stop(struct deputy *deputy, bool patient)
 	if (!deputy)
 		return;
 	shutdown(deputy->line, SHUT_WR);
-	if (await_deputy(deputy, 0, patient))
+	if (await_deputy(deputy, 0, patient || !records_to_a_reader(&deputy->config)))
 		waitpid(deputy->process, NULL, 0);
 	close(deputy->line);
 	while (deputy->metered)

@@ -28,7 +28,7 @@ int deputy_lend(const struct deputy *deputy, pid_t thread, const struct vpmu_eve
 
 /*
  * Returns once the last interval is recorded and the guest has left the account, or on a signal. Unless
- * patient, it waits a second at most.
+ * patient, it waits a second at most for a pipe's reader.
  */
 void deputy_stop(struct deputy *deputy, bool patient);
 
