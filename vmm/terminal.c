@@ -16,8 +16,7 @@ bool terminal_is_interactive(void)
 
 void terminal_take(struct terminal *terminal)
 {
-	if (!terminal->wants_raw || !terminal_may_read() ||
-	    (!terminal->changed && tcgetattr(STDIN_FILENO, &terminal->saved)))
+	if (!terminal->wants_raw || (!terminal->changed && tcgetattr(STDIN_FILENO, &terminal->saved)))
 		return;
 	struct termios raw = terminal->saved;
 

@@ -15,7 +15,7 @@ struct terminal {
 bool terminal_may_read(void);
 /* Whether a person is at both standard input and standard output. */
 bool terminal_is_interactive(void);
-/* Call it at the start and on each return to the foreground, since a shell sets the terminal in between. */
+/* Call it in the foreground, and again on each return there, since a shell sets the terminal in between. */
 void terminal_take(struct terminal *terminal);
 void terminal_restore(const struct terminal *terminal);
 

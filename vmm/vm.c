@@ -216,11 +216,11 @@ static bool regain_terminal(struct vm *vm)
 	return true;
 }
 
-static void wait_for_the_end(struct vm *vm, struct vm_watch watch)
+static void wait_for_the_end(struct vm *vm, struct vm_watch watch, bool in_front)
 {
 	enum { STOPPED, KEYS, ROOM, WATCH };
 	enum { GLANCE_MS = 100 }; /* no signal tells a running job that it has come to the foreground */
-	bool input_open = !vm->relay, in_front = regain_terminal(vm);
+	bool input_open = !vm->relay;
 
 	for (;;) {
 		bool room = serial_has_room(&vm->serial);
@@ -273,12 +273,13 @@ static int confine(const struct vm *vm, struct vpmu_error *error)
 int vm_run(struct vm *vm, struct vm_watch watch, struct vpmu_error *error)
 {
 	vm->terminal.wants_raw = !vm->relay || terminal_is_interactive();
-	terminal_take(&vm->terminal);
+	bool in_front = regain_terminal(vm);
+
 	if (confine(vm, error))
 		vm_fail(vm, error);
 	for (unsigned i = 0; i < vm->config->cpus; i++)
 		vcpu_wake(&vm->vcpus[i]);
-	wait_for_the_end(vm, watch);
+	wait_for_the_end(vm, watch, in_front);
 	stop_threads(vm);
 	terminal_restore(&vm->terminal);
 	if (vm->status < 0) {
